@@ -1,0 +1,141 @@
+"""Computes a node at compile time, from constants or from the symbolic contents of shapes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from onnxjit.errors import InputError
+from onnxjit.ir import guard, sizes
+from onnxjit.ir.expr import Expr, walk
+from onnxjit.ir.forest import Forest
+from onnxjit.ir.graph import Constant, Literal, Node, Sizes, concrete, symbols
+from onnxjit.ir.loops import Compact, Map, Reduce
+from onnxjit.ir.matmul import MatMul
+from onnxjit.ir.sizes import Axis, Size, Variable
+from onnxjit.ir.types import Array, TensorType
+from onnxjit.ir.views import Check, Concat, Reshape
+
+MOST_SYMBOLIC = 64  # elements; shapes are shorter than this
+_FOLDABLE = (Map, Reduce, Compact, Reshape, Concat, Check, MatMul, Forest)
+
+
+class _NotSymbolic(Exception):
+    pass
+
+
+def fold(node: Node, growth: int) -> Literal | None:
+    """The node's result, if it is known and has at most `growth` more elements than its inputs."""
+    if not isinstance(node.op, _FOLDABLE) or not all(isinstance(v, Literal) for v in node.inputs):
+        return None
+    space = node.op.space if isinstance(node.op, Reduce) else node.output.shape
+    if not all(isinstance(size, int) for size in space):
+        return None
+    work = sizes.evaluate(sizes.product(space), {})
+    if symbols(node):
+        return _fold_sizes(node) if work <= MOST_SYMBOLIC else None
+    arrays = [value.array for value in node.inputs if isinstance(value, Constant)]
+    if work > growth + sum(array.size for array in arrays):
+        return None
+    try:
+        return Constant.of(node.op.evaluate({}, *arrays)[0])
+    except InputError:  # a failed check belongs to the call that reaches it
+        return None
+
+
+def literal(kind: TensorType, contents: Any) -> Literal:
+    """A small integer tensor, which is a constant unless it holds a symbol."""
+    flat = tuple(np.asarray(contents, object).ravel())
+    if all(isinstance(size, int) for size in flat):
+        return Constant.of(np.array(flat).astype(kind.dtype).reshape(concrete(kind.shape, {})))
+    return Sizes(kind, flat)
+
+
+def contents(value: Literal) -> Array:
+    """The elements of a literal as Python numbers and sizes."""
+    if isinstance(value, Sizes):
+        return np.array(value.contents, object).reshape(concrete(value.shape, {}))
+    return value.read({}).astype(object)
+
+
+def _fold_sizes(node: Node) -> Literal | None:
+    op, kind = node.op, node.output.tensor
+    if any(v.dtype.kind not in "bi" for v in (*node.inputs, node.output)):
+        return None
+    if any(sizes.evaluate(value.tensor.size, {}) > MOST_SYMBOLIC for value in node.inputs):
+        return None
+    operands = [contents(value) for value in node.inputs if isinstance(value, Literal)]
+    if isinstance(op, Reshape | Concat):
+        return literal(kind, op.evaluate({}, *operands)[0])
+    if not isinstance(op, Map | Reduce):
+        return None
+    elements = np.empty(concrete(op.space, {}), object)
+    try:
+        for point in np.ndindex(elements.shape):
+            at: dict[Variable, Size] = {Axis(n): i for n, i in enumerate(point)}
+            elements[point] = _element(op.body, at, operands)
+    except _NotSymbolic:
+        return None
+    if isinstance(op, Map):
+        return literal(kind, elements)
+    if op.operation not in ("add", "mul"):
+        return None
+    combine = np.sum if op.operation == "add" else np.prod
+    return literal(kind, combine(elements, axis=tuple(range(len(op.shape), len(op.space)))))
+
+
+def _element(body: Expr, at: dict[Variable, Size], operands: list[Array]) -> Any:
+    values: dict[Expr, Any] = {}
+    for part in walk(body):
+        args = [values[arg] for arg in part.args]
+        if part.op == "index":
+            values[part] = sizes.substitute(part.detail, at)
+        elif part.op == "const" and part.dtype.kind in "bi":
+            values[part] = part.detail
+        elif part.op == "load" and all(isinstance(arg, int) for arg in args):
+            values[part] = operands[part.detail][tuple(args)]
+        elif part.op == "cast" and part.dtype.kind == "i" and part.dtype.itemsize >= 4:
+            values[part] = args[0] + 0
+        elif part.op in _RULES:
+            values[part] = _RULES[part.op](*args)
+        else:
+            raise _NotSymbolic
+    return values[body]
+
+
+def _proven(condition: guard.Condition) -> bool:
+    truth = condition.truth({})
+    if truth is None:
+        raise _NotSymbolic
+    return truth
+
+
+def _unsigned(rule: Callable[[Any, Any], Size]) -> Callable[[Size, Size], Size]:
+    """Rounding toward zero is rounding down only where nothing is negative."""
+
+    def checked(a: Size, b: Size) -> Size:
+        if b == 0 or not (sizes.is_nonnegative(a) and sizes.is_nonnegative(b)):
+            raise _NotSymbolic
+        return rule(a, b)
+
+    return checked
+
+
+_RULES: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "neg": operator.neg,
+    "quotient": _unsigned(operator.floordiv),
+    "remainder": _unsigned(operator.mod),
+    "eq": lambda a, b: _proven(guard.equal(a, b)),
+    "ne": lambda a, b: not _proven(guard.equal(a, b)),
+    "lt": lambda a, b: not _proven(guard.at_least(a, b)),
+    "le": lambda a, b: _proven(guard.at_least(b, a)),
+    "max": lambda a, b: a if _proven(guard.at_least(a, b)) else b,
+    "min": lambda a, b: b if _proven(guard.at_least(a, b)) else a,
+    "where": lambda condition, a, b: a if condition else b,
+}

@@ -1,0 +1,200 @@
+"""The forest primitive. Trees are arrays, and nothing here loops over nodes in Python.
+
+A forest's tests take three forms, each exactly equal to the last: `Comparisons` as models state
+them, `Cuts` on ordinals, and `Ranks` on bytes. A test that holds sends a row right.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from onnxjit.ir import ordinals
+from onnxjit.ir.graph import Primitive
+from onnxjit.ir.sizes import Bindings
+from onnxjit.ir.types import FLOAT64, Array, DType, TensorType, Type
+
+RANK_CUTS = 255  # cuts in one byte column
+PLANE_BITS = 7  # intervals in one byte column; the sign bit stays clear for signed comparisons
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """Branching nodes. A root or child `c` is node `c`, or leaf `~c` if negative.
+
+    Nodes may be shared, but form no cycle.
+    """
+
+    roots: Array
+    feature: Array
+    left: Array
+    right: Array
+    nan_right: Array
+
+    def swapped(self, nodes: Array) -> Trees:
+        """The same trees for tests that are negated wherever the mask `nodes` is set."""
+        return dataclasses.replace(
+            self,
+            left=np.where(nodes, self.right, self.left),
+            right=np.where(nodes, self.left, self.right),
+            nan_right=self.nan_right ^ nodes,
+        )
+
+    def levels(self) -> list[Array]:
+        """Groups of nodes, each after all its parents. Nodes in or under a cycle are missing."""
+        children = np.stack([self.left, self.right], axis=1)
+        waiting = np.bincount(children[children >= 0], minlength=len(children))
+        levels, level = [], np.flatnonzero(waiting == 0)
+        while level.size:
+            levels.append(level)
+            reached = children[level].ravel()
+            reached, arrivals = np.unique(reached[reached >= 0], return_counts=True)
+            waiting[reached] -= arrivals
+            level = reached[waiting[reached] == 0]
+        return levels
+
+    def leaf_counts(self, most: int) -> Array:
+        """The paths under each node or leaf, capped at `most`, for indexing by child code."""
+        codes = np.concatenate([self.roots, self.left, self.right])
+        counts = np.ones(len(self.left) - codes.min(initial=0), np.int64)
+        for level in reversed(self.levels()):
+            counts[level] = np.minimum(counts[self.left[level]] + counts[self.right[level]], most)
+        return counts
+
+
+@dataclass(frozen=True, eq=False)
+class Leaves:
+    """In tree `t`, leaf `l` gives `values[l, k]` to target `first[t] + k`.
+
+    A leaf is one target wide, or all of them. NaN is no vote in a max or min.
+    """
+
+    values: Array
+    first: Array
+
+
+class Mode(IntEnum):
+    LEQ = 0
+    LT = 1
+    GTE = 2
+    GT = 3
+    EQ = 4
+    NEQ = 5
+    MEMBER = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Comparisons:
+    mode: Array
+    threshold: Array
+    member_node: Array  # for each member of a set, the node that tests it
+    member: Array
+
+    def holds(self, trees: Trees, x: Array, nodes: Array) -> Array:
+        x, threshold = x.astype(FLOAT64), self.threshold[nodes]
+        ours = nodes[:, None] == self.member_node
+        member = (ours & (x[:, None] == self.member)).any(axis=1)
+        ordered = [x <= threshold, x < threshold, x >= threshold, x > threshold]
+        result = np.choose(self.mode[nodes], [*ordered, x == threshold, x != threshold, member])
+        return np.where(np.isnan(x), trees.nan_right[nodes], result)
+
+
+@dataclass(frozen=True, eq=False)
+class Cuts:
+    """A node tests `ordinal > cut`, or, if it owns intervals, `low < ordinal <= high` in any.
+
+    Two intervals on one feature are equal or do not overlap.
+    """
+
+    dtype: DType
+    cut: Array
+    owner: Array
+    low: Array
+    high: Array
+
+    def is_set(self) -> Array:
+        return np.bincount(self.owner, minlength=len(self.cut)) > 0
+
+    def holds(self, trees: Trees, x: Array, nodes: Array) -> Array:
+        key = ordinals.ordinal(x)
+        ours = nodes[:, None] == self.owner
+        inside = (ours & (self.low < key[:, None]) & (key[:, None] <= self.high)).any(axis=1)
+        result = np.where(ours.any(axis=1), inside, key > self.cut[nodes])
+        return np.where(np.isnan(x), trees.nan_right[nodes], result)
+
+
+@dataclass(frozen=True, eq=False)
+class Ranks:
+    """Each input becomes a few signed bytes, and a node tests `byte & mask > rank` in any term.
+
+    The byte of a rank column counts the cuts below the input, from -128. That of a plane column
+    has one bit for each of its intervals. Rank columns are numbered first; terms are sorted.
+    """
+
+    rank_feature: Array
+    rank_nan_right: Array  # whether NaN ranks last or first
+    rank_cuts: Array  # [columns, RANK_CUTS] ordinals, padded with one that nothing exceeds
+    plane_feature: Array
+    plane_bounds: Array  # [columns, PLANE_BITS, 2] ordinals, padded with empty intervals
+    term_node: Array
+    term_column: Array
+    term_mask: Array
+    term_rank: Array
+
+    def holds(self, trees: Trees, x: Array, nodes: Array) -> Array:
+        walk, term = np.nonzero(nodes[:, None] == self.term_node)
+        column, key = self.term_column[term], ordinals.ordinal(x)[walk, None]
+        plane = column >= len(self.rank_feature)
+        byte = np.empty(len(term), np.int64)
+        ranked = column[~plane]
+        counted = ~np.isnan(x[walk[~plane]]) | self.rank_nan_right[ranked]
+        byte[~plane] = (key[~plane] > self.rank_cuts[ranked]).sum(axis=1) * counted - 128
+        bounds = self.plane_bounds[column[plane] - len(self.rank_feature)]
+        inside = (bounds[..., 0] < key[plane]) & (key[plane] <= bounds[..., 1])
+        byte[plane] = inside @ (1 << np.arange(PLANE_BITS))
+        held = byte & self.term_mask[term] > self.term_rank[term]
+        return np.bincount(walk[held], minlength=len(nodes)) > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Forest(Primitive):
+    """Combines, in float64, the leaves that each row of a float matrix reaches.
+
+    A target with no vote is 0 in a sum, and NaN in a max or min.
+    """
+
+    trees: Trees
+    tests: Comparisons | Cuts
+    leaves: Leaves
+    targets: int
+    operation: str  # add, max or min
+    ranks: Ranks | None = None
+
+    def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
+        return (TensorType(FLOAT64, (inputs[0].shape[0], self.targets)),)
+
+    def evaluate(self, bindings: Bindings, /, *inputs: Array) -> list[Array]:
+        (x,), trees, tests = inputs, self.trees, self.ranks or self.tests
+        combine = {"add": np.add, "max": np.fmax, "min": np.fmin}[self.operation]
+        totals = np.full((len(x), self.targets), self.nothing)
+        for root, first in zip(trees.roots, self.leaves.first, strict=True):
+            at = np.full(len(x), root)
+            while (rows := np.flatnonzero(at >= 0)).size:
+                nodes = at[rows]
+                right = tests.holds(trees, x[rows, trees.feature[nodes]], nodes)
+                at[rows] = np.where(right, trees.right[nodes], trees.left[nodes])
+            cells = totals[:, first : first + self.leaves.values.shape[1]]
+            combine(cells, self.leaves.values[~at], out=cells)
+        return [totals]
+
+    @property
+    def nothing(self) -> float:
+        return 0.0 if self.operation == "add" else np.nan
+
+    def describe(self) -> str:
+        form = type(self.ranks or self.tests).__name__.lower()
+        counts = f"{len(self.trees.roots)} trees, {len(self.trees.feature)} tests"
+        return f"{self.operation} of {counts} as {form}"

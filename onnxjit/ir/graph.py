@@ -1,0 +1,200 @@
+"""Values, nodes and graphs, and what every primitive must say about itself."""
+
+from __future__ import annotations
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from onnxjit.ir import expr, sizes
+from onnxjit.ir.expr import Expr
+from onnxjit.ir.sizes import Bindings, Poly, Shape, Size, Symbol
+from onnxjit.ir.types import Array, DType, TensorType, Type
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    type: Type
+
+    @property
+    def tensor(self) -> TensorType:
+        assert isinstance(self.type, TensorType), f"{self.type} is not a tensor"
+        return self.type
+
+    @property
+    def dtype(self) -> DType:
+        return self.tensor.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.tensor.shape
+
+
+@dataclass(frozen=True, eq=False)
+class Literal(Value, ABC):
+    """A value that no node computes. Any region may use it."""
+
+    @abstractmethod
+    def read(self, bindings: Bindings) -> Array: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Literal):
+    array: Array
+
+    @staticmethod
+    def of(array: Any) -> Constant:
+        array = np.asarray(array, order="C")
+        return Constant(TensorType(array.dtype, array.shape), array)
+
+    def read(self, bindings: Bindings) -> Array:
+        return self.array
+
+
+@dataclass(frozen=True, eq=False)
+class Sizes(Literal):
+    """A small integer tensor of symbolic contents, such as the result of Shape."""
+
+    contents: tuple[Size, ...]
+
+    def read(self, bindings: Bindings) -> Array:
+        numbers = np.array([sizes.evaluate(size, bindings) for size in self.contents])
+        return numbers.astype(self.dtype).reshape(concrete(self.shape, bindings))
+
+
+class Primitive(ABC):
+    """An operation of the IR. Subclasses are frozen dataclasses, and equal ones compute alike."""
+
+    @abstractmethod
+    def infer(self, *inputs: Any) -> tuple[Type, ...]:
+        """The types of the results, from the types of the operands."""
+
+    @abstractmethod
+    def evaluate(self, bindings: Bindings, /, *inputs: Any) -> Sequence[Any]:
+        """The results by NumPy: what folds constants, and what kernels are tested against."""
+
+    def describe(self) -> str:
+        """What the printer shows besides the name, the operands and any body."""
+        return ""
+
+    def binds(self) -> tuple[Symbol, ...]:
+        """The symbols that have no value until this has run."""
+        return ()
+
+    def regions(self) -> dict[str, Graph]:
+        return {name: item for name, item in vars(self).items() if isinstance(item, Graph)}
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    op: Primitive
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+    origins: tuple[str, ...] = ()  # the ONNX nodes that this one stands for
+
+    @property
+    def output(self) -> Value:
+        (only,) = self.outputs
+        return only
+
+    def reading(self, replacements: Mapping[Value, Value]) -> Node:
+        inputs = tuple(replacements.get(value, value) for value in self.inputs)
+        return self if inputs == self.inputs else dataclasses.replace(self, inputs=inputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Nodes in an order that can run. A region sees outer symbols, but no outer values."""
+
+    inputs: tuple[Value, ...]
+    nodes: tuple[Node, ...]
+    outputs: tuple[Value, ...]
+    equalities: Mapping[Symbol, Size] = field(default_factory=dict)  # what callers guarantee
+
+    def with_nodes(
+        self, nodes: Iterable[Node], replacements: Mapping[Value, Value] | None = None
+    ) -> Graph:
+        outputs = tuple((replacements or {}).get(value, value) for value in self.outputs)
+        return dataclasses.replace(self, nodes=tuple(nodes), outputs=outputs)
+
+    def producers(self) -> dict[Value, Node]:
+        return {value: node for node in self.nodes for value in node.outputs}
+
+    def users(self) -> defaultdict[Value, list[Node]]:
+        found = defaultdict(list)
+        for node in self.nodes:
+            for value in dict.fromkeys(node.inputs):
+                found[value].append(node)
+        return found
+
+    def evaluate(self, bindings: Bindings, /, *inputs: Any) -> list[Any]:
+        """Runs the graph by NumPy alone."""
+        bindings = dict(bindings)
+        values: dict[Value, Any] = {}
+
+        def define(targets: Sequence[Value], results: Sequence[Any]) -> None:
+            values.update(zip(targets, results, strict=True))
+            bind_shapes(bindings, targets, results)
+
+        def read(value: Value) -> Any:
+            return value.read(bindings) if isinstance(value, Literal) else values[value]
+
+        define(self.inputs, inputs)
+        for node in self.nodes:
+            define(node.outputs, node.op.evaluate(bindings, *map(read, node.inputs)))
+        return [read(value) for value in self.outputs]
+
+
+def concrete(shape: Shape, bindings: Bindings) -> tuple[int, ...]:
+    return tuple(sizes.evaluate(size, bindings) for size in shape)
+
+
+def bind_shapes(bindings: Bindings, values: Sequence[Value], arrays: Sequence[Any]) -> None:
+    """Gives each symbol that stands alone in the values' shapes the size found there."""
+    for value, array in zip(values, arrays, strict=True):
+        if isinstance(value.type, TensorType):
+            for size, found in zip(value.shape, array.shape, strict=True):
+                if isinstance(size, Poly) and isinstance(atom := sizes.as_atom(size), Symbol):
+                    bindings.setdefault(atom, found)
+
+
+def map_sizes(item: Item, change: Callable[[Size], Size]) -> Item:
+    """A type, literal or primitive with each of its sizes changed. Regions are left alone."""
+    changed: Any = item
+    if isinstance(item, Poly):
+        changed = change(item)
+    elif isinstance(item, Expr):
+        changed = expr.map_sizes(item, change)
+    elif type(item) is tuple:
+        parts = tuple(map_sizes(part, change) for part in item)
+        changed = item if all(a is b for a, b in zip(parts, item, strict=True)) else parts
+    elif isinstance(item, TensorType | Sizes | Primitive):
+        fields = {name: map_sizes(part, change) for name, part in vars(item).items()}
+        if any(fields[name] is not part for name, part in vars(item).items()):
+            changed = dataclasses.replace(item, **fields)  # type: ignore[type-var]
+    return changed
+
+
+def symbols(item: Node | Graph | Value) -> set[Symbol]:
+    """Every symbol that is mentioned, at any depth."""
+    found: set[Symbol] = set()
+
+    def note(size: Size) -> Size:
+        found.update(v for v in sizes.variables(size) if isinstance(v, Symbol))
+        return size
+
+    if isinstance(item, Value):
+        map_sizes(item if isinstance(item, Sizes) else item.type, note)
+        return found
+    if isinstance(item, Node):
+        map_sizes(item.op, note)
+    inner = item.op.regions().values() if isinstance(item, Node) else item.nodes
+    parts: list[Node | Graph | Value] = [*item.inputs, *item.outputs, *inner]
+    return found.union(*map(symbols, parts))

@@ -1,0 +1,150 @@
+"""Primitives that run on the host: control flow, Python calls, and facts found at run time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from onnxjit.errors import InputError
+from onnxjit.ir import sizes
+from onnxjit.ir.graph import Graph, Primitive, concrete
+from onnxjit.ir.guard import Variant
+from onnxjit.ir.sizes import Bindings, Shape, Symbol
+from onnxjit.ir.types import UNKNOWN, TensorType, Type
+
+Region: TypeAlias = Callable[..., Sequence[Any]]  # (bindings, *inputs) to outputs
+
+
+@dataclass(frozen=True)
+class Host(Primitive):
+    """A Python function with one result, for work on strings and containers."""
+
+    name: str
+    function: Callable[..., Any]
+    type: Type
+
+    def infer(self, *inputs: Type) -> tuple[Type, ...]:
+        return (self.type,)
+
+    def evaluate(self, bindings: Bindings, /, *inputs: Any) -> list[Any]:
+        return [self.function(*inputs)]
+
+    def describe(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Measure(Primitive):
+    """Makes a computed count into a size that later shapes may use."""
+
+    symbol: Symbol
+
+    def infer(self, *inputs: Type) -> tuple[Type, ...]:
+        return ()
+
+    def evaluate(self, bindings: Bindings, /, *inputs: Any) -> list[Any]:
+        bindings[self.symbol] = int(inputs[0])
+        return []
+
+    def binds(self) -> tuple[Symbol, ...]:
+        return (self.symbol,)
+
+    def describe(self) -> str:
+        return str(self.symbol)
+
+
+@dataclass(frozen=True)
+class Control(Primitive):
+    """Runs regions. `run` holds the logic, so evaluated and compiled regions share it."""
+
+    types: tuple[Type, ...]
+    fresh: tuple[Symbol, ...]  # the sizes in `types` that depend on which way control went
+
+    def infer(self, *inputs: Type) -> tuple[Type, ...]:
+        return self.types
+
+    def binds(self) -> tuple[Symbol, ...]:
+        return self.fresh
+
+    def evaluate(self, bindings: Bindings, /, *inputs: Any) -> Sequence[Any]:
+        regions = {name: graph.evaluate for name, graph in self.regions().items()}
+        return self.run(regions, bindings, *inputs)
+
+    def run(self, regions: dict[str, Region], bindings: Bindings, *inputs: Any) -> Sequence[Any]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class If(Control):
+    """Operands: the condition, then the inputs of both branches."""
+
+    then: Graph
+    otherwise: Graph
+
+    def run(self, regions: dict[str, Region], bindings: Bindings, *inputs: Any) -> Sequence[Any]:
+        return regions["then" if inputs[0].item() else "otherwise"](bindings, *inputs[1:])
+
+
+@dataclass(frozen=True)
+class Loop(Control):
+    """Operands: the most trips, the condition, the carried values, then those that stay fixed.
+
+    The body takes the same with the trip's number first. It gives the condition, the carried
+    values, and slices that are stacked into the remaining results.
+    """
+
+    carried: int
+    body: Graph
+    subject: str  # for errors
+
+    def run(self, regions: dict[str, Region], bindings: Bindings, *inputs: Any) -> Sequence[Any]:
+        split = 1 + self.carried
+        state, fixed = inputs[1 : 1 + split], inputs[1 + split :]
+        state = tuple(np.array(value) for value in state)  # results never alias operands
+        slices = []
+        for trip in range(inputs[0].item()):
+            if not state[0].item():
+                break
+            results = regions["body"](bindings, np.array(trip, np.int64), *state, *fixed)
+            state = tuple(results[:split])
+            slices.append(results[split:])
+        stacked = [
+            self._stack([trip[number] for trip in slices], value.type, bindings)
+            for number, value in enumerate(self.body.outputs[split:])
+        ]
+        return [*state[1:], *stacked]
+
+    def _stack(self, slices: list[Any], kind: Type, bindings: Bindings) -> Any:
+        if len({piece.shape for piece in slices}) > 1:
+            raise InputError(f"{self.subject}: a stacked output changes shape between trips.")
+        if slices:
+            return np.stack(slices)
+        if not isinstance(kind, TensorType):
+            return np.empty(0, np.float32)
+        unbound = {v: 0 for size in kind.shape for v in sizes.variables(size)}
+        return np.empty((0, *concrete(kind.shape, unbound | bindings)), kind.dtype)  # type: ignore[arg-type,operator]
+
+
+@dataclass(frozen=True)
+class Defer(Primitive):
+    """The rest of a graph, which can be lowered only with a fact that the call has."""
+
+    lower: Callable[[Sequence[Any], Bindings], Variant]
+    results: int
+    needs: Shape  # the outer sizes that the rest may mention
+    reason: str
+
+    def infer(self, *inputs: Type) -> tuple[Type, ...]:
+        return (UNKNOWN,) * self.results
+
+    def evaluate(self, bindings: Bindings, /, *inputs: Any) -> list[Any]:
+        graph, guard = self.lower(inputs, bindings)
+        inner = guard.bind(inputs, bindings)
+        assert inner is not None
+        return graph.evaluate(inner, *inputs)
+
+    def describe(self) -> str:
+        return f"until {self.reason} is known"

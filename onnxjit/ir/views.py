@@ -1,0 +1,65 @@
+"""Primitives that leave elements as they are. A strided view is a Map of a single load."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnxjit.errors import InputError
+from onnxjit.ir import sizes
+from onnxjit.ir.graph import Primitive, concrete
+from onnxjit.ir.sizes import Bindings, Shape, Size
+from onnxjit.ir.types import Array, TensorType, Type
+
+
+@dataclass(frozen=True)
+class Reshape(Primitive):
+    shape: Shape
+
+    def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
+        return (TensorType(inputs[0].dtype, self.shape),)
+
+    def evaluate(self, bindings: Bindings, /, *inputs: Array) -> list[Array]:
+        return [inputs[0].reshape(concrete(self.shape, bindings))]
+
+
+@dataclass(frozen=True)
+class Concat(Primitive):
+    axis: int
+
+    def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
+        shape = list(inputs[0].shape)
+        shape[self.axis] = sum(part.shape[self.axis] for part in inputs)
+        return (TensorType(inputs[0].dtype, tuple(shape)),)
+
+    def evaluate(self, bindings: Bindings, /, *inputs: Array) -> list[Array]:
+        return [np.concatenate(inputs, self.axis)]
+
+    def describe(self) -> str:
+        return f"axis {self.axis}"
+
+
+@dataclass(frozen=True)
+class Check(Primitive):
+    """Passes indices on if all lie in `[-limit, limit)`. Loads use no unchecked index from data."""
+
+    limit: Size
+    subject: str  # whose indices they are, for the error
+
+    def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
+        return (inputs[0],)
+
+    def evaluate(self, bindings: Bindings, /, *inputs: Array) -> list[Array]:
+        (indices,) = inputs
+        limit = sizes.evaluate(self.limit, bindings)
+        outside = indices[(indices < -limit) | (indices >= limit)]
+        if outside.size:
+            raise InputError(
+                f"{self.subject}: index {outside[0]} is out of range for an axis of size {limit}. "
+                "Check the inputs that the index comes from."
+            )
+        return [indices]
+
+    def describe(self) -> str:
+        return f"within {self.limit}"

@@ -1,0 +1,33 @@
+"""What a compiled function says about its model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output. A size is an integer or a symbol's name; None is not known in advance.
+
+    Strings have the dtype `object`.
+    """
+
+    name: str
+    dtype: np.dtype[Any] | None
+    shape: tuple[int | str, ...] | None
+
+
+@dataclass(frozen=True)
+class Metadata:
+    producer_name: str
+    producer_version: str
+    ir_version: int
+    model_version: int
+    domain: str
+    graph_name: str
+    opsets: dict[str, int]
+    doc_string: str
+    metadata_props: dict[str, str]
