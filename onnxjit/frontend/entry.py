@@ -1,0 +1,98 @@
+"""Turns a model and the user's `shapes` and `outputs` into the fragment that calls enter."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from onnxjit.errors import InputError, ModelError, UnsupportedError
+from onnxjit.frontend import ops, registry  # noqa: F401  (importing ops fills the registry)
+from onnxjit.frontend.lowering import Fragment
+from onnxjit.frontend.model import Declaration, Model, free_names, needed
+from onnxjit.ir import sizes
+from onnxjit.ir.sizes import Symbol
+from onnxjit.ir.types import UNKNOWN, TensorType, Type
+from onnxjit.ports import Port
+
+Shapes: TypeAlias = Mapping[str, int | Sequence[int | str | None]]
+
+
+def input_ports(model: Model, shapes: Shapes) -> tuple[Port, ...]:
+    """The inputs, with `shapes` applied and a name for every size that is still open."""
+    inputs = model.graph.inputs
+    open_sizes = {size for port in inputs for size in port.shape or () if isinstance(size, str)}
+    pinned = {}
+    for name, pin in shapes.items():
+        whole = isinstance(pin, Sequence)
+        choices = {port.name for port in inputs} if whole else open_sizes
+        if name not in choices:
+            kind = "input" if whole else "symbolic size"
+            raise InputError(f"shapes: the model has no {kind} {name!r}; it has {sorted(choices)}.")
+        if not whole:
+            pinned[name] = _count(name, pin)
+
+    ports = []
+    for port in inputs:
+        if port.dtype is None:
+            raise UnsupportedError(
+                f"Input {port.name!r} is a {port.type_name}; it must be a tensor."
+            )
+        pin = shapes.get(port.name, 0)
+        shape = _pin_input(port, pin) if isinstance(pin, Sequence) else port.shape
+        named: list[int | str] = []
+        for axis, size in enumerate(shape or ()):
+            if size is None:
+                alone = axis == 0 and len(inputs) == 1 and "N" not in open_sizes
+                size = "N" if alone else f"{port.name}_{axis}"
+            named.append(pinned.get(size, size) if isinstance(size, str) else size)
+        ports.append(Port(port.name, port.dtype, None if shape is None else tuple(named)))
+    return tuple(ports)
+
+
+def _count(name: str, size: object) -> int:
+    if not hasattr(size, "__index__") or operator.index(size) < 0:
+        raise InputError(f"shapes: {name!r} needs whole numbers from 0, not {size!r}.")
+    return operator.index(size)
+
+
+def _pin_input(port: Declaration, pin: Sequence[int | str | None]) -> list[int | str | None]:
+    declared = port.shape if port.shape is not None else (None,) * len(pin)
+    asked = [s if s is None or isinstance(s, str) else _count(port.name, s) for s in pin]
+    if len(asked) != len(declared) or any(
+        isinstance(own, int) and size not in (None, own)
+        for own, size in zip(declared, asked, strict=True)
+    ):
+        raise InputError(
+            f"shapes: {sizes.show(asked)} contradicts the shape {sizes.show(declared)} "
+            f"of input {port.name!r}."
+        )
+    return [own if size is None else size for own, size in zip(declared, asked, strict=True)]
+
+
+def entry(model: Model, inputs: Sequence[Port], outputs: Sequence[str] | None) -> Fragment:
+    graph = model.graph
+    given = {port.name for port in inputs} | graph.constants.keys()
+    if outputs is None:
+        outputs = [port.name for port in graph.outputs]
+    elif unknown := [n for n in outputs if n not in given.union(*(m.outputs for m in graph.nodes))]:
+        declared = [port.name for port in graph.outputs]
+        raise InputError(f"outputs: the model has no value {unknown[0]!r}; it gives {declared}.")
+    if not outputs:
+        raise ModelError(f"There is nothing to compute: {model.name} has no outputs.")
+    nodes = needed(graph.nodes, outputs)
+    for name in free_names(nodes, outputs):
+        if name not in given:
+            reader = next(
+                (node.label for node in nodes if name in node.reads), "the graph's output"
+            )
+            raise ModelError(f"In {model.name}, {reader} reads {name!r}, which nothing defines.")
+    registry.check_supported(nodes, model.name)
+    return Fragment({port.name: _type(port) for port in inputs}, graph.constants, nodes, outputs)
+
+
+def _type(port: Port) -> Type:
+    if port.dtype is None or port.shape is None:
+        return UNKNOWN
+    shape = (size if isinstance(size, int) else sizes.of(Symbol(size)) for size in port.shape)
+    return TensorType(port.dtype, tuple(shape))

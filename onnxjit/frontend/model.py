@@ -1,0 +1,125 @@
+"""A model as plain Python and NumPy data, detached from the protobuf that it was read from."""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from onnxjit.errors import ModelError
+from onnxjit.ir.graph import Constant
+from onnxjit.ir.types import DType
+from onnxjit.ports import Metadata
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What the file says of an input or output. Only an input's is believed."""
+
+    name: str
+    type_name: str  # such as tensor(float)
+    dtype: DType | None  # None unless it is a tensor
+    shape: tuple[int | str | None, ...] | None
+
+
+@dataclass(frozen=True, eq=False)
+class OnnxNode:
+    name: str
+    domain: str
+    op_type: str
+    opset: int
+    inputs: tuple[str, ...]  # an omitted one is ""
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any]
+
+    @property
+    def label(self) -> str:
+        return f"{self.op_type} {self.name or next(iter(self.outputs), '')!r}"
+
+    @property
+    def subgraphs(self) -> list[OnnxGraph]:
+        return [item for item in self.attributes.values() if isinstance(item, OnnxGraph)]
+
+    @cached_property
+    def captures(self) -> tuple[str, ...]:
+        """The outer names that the node's subgraphs read."""
+        return tuple(dict.fromkeys(name for graph in self.subgraphs for name in graph.captures))
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return (*filter(None, self.inputs), *self.captures)
+
+
+@dataclass(frozen=True, eq=False)
+class OnnxGraph:
+    inputs: tuple[Declaration, ...]  # without those that have an initializer
+    constants: Mapping[str, Constant]
+    nodes: tuple[OnnxNode, ...]
+    outputs: tuple[Declaration, ...]
+
+    @cached_property
+    def captures(self) -> list[str]:
+        own = {port.name for port in self.inputs} | self.constants.keys()
+        read = free_names(self.nodes, (port.name for port in self.outputs))
+        return [name for name in read if name not in own]
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str  # how errors refer to it
+    graph: OnnxGraph
+    metadata: Metadata
+
+
+def free_names(nodes: Sequence[OnnxNode], outputs: Iterable[str]) -> list[str]:
+    """The names that `nodes` and `outputs` need from elsewhere."""
+    made = {name for node in nodes for name in node.outputs}
+    read = [*(name for node in nodes for name in node.reads), *outputs]
+    return [name for name in dict.fromkeys(read) if name not in made]
+
+
+def needed(nodes: Sequence[OnnxNode], outputs: Iterable[str]) -> tuple[OnnxNode, ...]:
+    wanted, kept = set(outputs), []
+    for node in reversed(nodes):
+        if wanted.intersection(node.outputs):
+            wanted.update(node.reads)
+            kept.append(node)
+    return tuple(reversed(kept))
+
+
+def nested(nodes: Iterable[OnnxNode]) -> Iterator[OnnxNode]:
+    for node in nodes:
+        yield node
+        for graph in node.subgraphs:
+            yield from nested(graph.nodes)
+
+
+def in_order(nodes: Sequence[OnnxNode]) -> tuple[OnnxNode, ...]:
+    """Sorts producers before their users, moving as little as it can."""
+    producer: dict[str, int] = {}
+    for number, node in enumerate(nodes):
+        for name in filter(None, node.outputs):
+            if producer.setdefault(name, number) != number:
+                raise ModelError(f"{node.label} writes {name!r}, which another node writes too.")
+    waiting, users = [], defaultdict(list)
+    for number, node in enumerate(nodes):
+        sources = {producer[name] for name in node.reads if name in producer}
+        waiting.append(len(sources))
+        for source in sources:
+            users[source].append(number)
+    ready = [number for number, count in enumerate(waiting) if not count]
+    ordered = []
+    while ready:
+        number = heapq.heappop(ready)
+        ordered.append(nodes[number])
+        for user in users[number]:
+            waiting[user] -= 1
+            if not waiting[user]:
+                heapq.heappush(ready, user)
+    if len(ordered) < len(nodes):
+        stuck = next(node for node, count in zip(nodes, waiting, strict=True) if count)
+        raise ModelError(f"the graph has a cycle at or before {stuck.label}.")
+    return tuple(ordered)

@@ -1,0 +1,116 @@
+"""Activation functions, and the softmax family."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from onnxjit.frontend.ops.reductions import arg_extreme
+from onnxjit.frontend.ops.shapes import flatten
+from onnxjit.frontend.registry import operator
+from onnxjit.frontend.tensor import Tensor, combine, elementwise
+from onnxjit.ir.expr import Expr, apply, index, where
+
+
+@operator("Relu")
+def relu(x: Tensor) -> Tensor:
+    return combine("max", x, 0)
+
+
+@operator("LeakyRelu")
+def leaky_relu(x: Tensor, *, alpha: float) -> Tensor:
+    return x.map(lambda v: where(v < 0, v * alpha, v))
+
+
+@operator("PRelu", since=7)
+def parametric_relu(x: Tensor, slope: Tensor) -> Tensor:
+    return elementwise(lambda v, s: where(v < 0, v * s, v), x, slope)
+
+
+@operator("ThresholdedRelu")
+def thresholded_relu(x: Tensor, *, alpha: float) -> Tensor:
+    return x.map(lambda v: where(v > alpha, v, 0))
+
+
+@operator("Elu")
+def elu(x: Tensor, *, alpha: float) -> Tensor:
+    return x.map(lambda v: where(v < 0, apply("expm1", v) * alpha, v))
+
+
+@operator("Selu")
+def selu(x: Tensor, *, alpha: float, gamma: float) -> Tensor:
+    return elu(x, alpha=alpha) * gamma
+
+
+@operator("Celu")
+def celu(x: Tensor, *, alpha: float) -> Tensor:
+    return x.map(lambda v: where(v < 0, apply("expm1", v / alpha) * alpha, v))
+
+
+@operator("Softplus")
+def softplus(x: Tensor) -> Tensor:
+    return x.map(lambda v: apply("max", v, 0) + apply("log1p", apply("exp", -apply("abs", v))))
+
+
+@operator("Softsign")
+def softsign(x: Tensor) -> Tensor:
+    return x / (abs(x) + 1)
+
+
+@operator("Mish")
+def mish(x: Tensor) -> Tensor:
+    return x * softplus(x).apply("tanh")
+
+
+@operator("HardSigmoid")
+def hard_sigmoid(x: Tensor, *, alpha: float, beta: float) -> Tensor:
+    return x.map(lambda v: apply("min", apply("max", v * alpha + beta, 0), 1))
+
+
+@operator("HardSwish")
+def hard_swish(x: Tensor) -> Tensor:
+    return x * hard_sigmoid(x, alpha=1 / 6, beta=0.5)
+
+
+@operator("Gelu")
+def gelu(x: Tensor, *, approximate: str) -> Tensor:
+    def odd_part(v: Expr) -> Expr:
+        if approximate == "tanh":
+            return apply("tanh", (v + v * v * v * 0.044715) * math.sqrt(2 / math.pi))
+        return apply("erf", v * math.sqrt(0.5))
+
+    return x.map(lambda v: v * 0.5 * (odd_part(v) + 1))
+
+
+@operator("Softmax", since=13)
+def softmax(x: Tensor, *, axis: int) -> Tensor:
+    powers = (x - x.max(axis, keepdims=True)).exp()
+    return powers / powers.sum(axis, keepdims=True)
+
+
+@operator("LogSoftmax", since=13)
+def log_softmax(x: Tensor, *, axis: int) -> Tensor:
+    shifted = x - x.max(axis, keepdims=True)
+    return shifted - shifted.exp().sum(axis, keepdims=True).log()
+
+
+@operator("Hardmax", since=13)
+def hardmax(x: Tensor, *, axis: int) -> Tensor:
+    winner = arg_extreme("max", x, axis=axis, keepdims=True)
+    return x.tracer.build(
+        x.shape, lambda *at: winner.stretched(x.shape, at).equals(index(at[axis])).cast(x.dtype)
+    )
+
+
+def _define_flattening(name: str, along_axis: Callable[..., Tensor]) -> None:
+    """Before opset 13 these act on all the axes from `axis` on."""
+
+    @operator(name)
+    def flattening(x: Tensor, *, axis: int) -> Tensor:
+        if x.axis(axis) == x.rank - 1:
+            return along_axis(x, axis=axis)
+        return along_axis(flatten(x, axis=axis), axis=1).reshape(*x.shape)
+
+
+for _row in ("Softmax", softmax), ("LogSoftmax", log_softmax), ("Hardmax", hardmax):
+    _define_flattening(*_row)

@@ -1,0 +1,230 @@
+"""Tensors as operator definitions see them: arithmetic on them appends primitives to a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from onnxjit.frontend.facts import Facts, Mismatch
+from onnxjit.ir import builder, expr, folding, sizes
+from onnxjit.ir.expr import Expr
+from onnxjit.ir.graph import Constant, Primitive, Value
+from onnxjit.ir.guard import equal
+from onnxjit.ir.sizes import Shape, Size
+from onnxjit.ir.types import INT64, Array, DType, TensorType
+from onnxjit.ir.views import Reshape
+
+Body: TypeAlias = Callable[..., Expr]  # from loop indices to an element
+
+_EAGER_FOLD = 256  # elements; enough for the shapes and axes that later operators ask for
+
+
+class Tracer(builder.Builder):
+    """Builds one graph, folding small results as it goes."""
+
+    def __init__(self, facts: Facts) -> None:
+        super().__init__()
+        self.facts = facts
+
+    def emit(self, op: Primitive, *inputs: Value) -> tuple[Value, ...]:
+        outputs = super().emit(op, *inputs)
+        small = all(v.array.size <= _EAGER_FOLD for v in inputs if isinstance(v, Constant))
+        if small and (folded := folding.fold(self.nodes[-1], _EAGER_FOLD)):
+            self.nodes.pop()
+            return (folded,)
+        return outputs
+
+    def apply(self, op: Primitive, *inputs: Tensor) -> Tensor:
+        (output,) = self.emit(op, *(x.value for x in inputs))
+        return Tensor(self, output)
+
+    def constant(self, array: Any, dtype: DType | None = None) -> Tensor:
+        return Tensor(self, Constant.of(np.asarray(array, dtype)))
+
+    def integers(self, contents: Any) -> Tensor:
+        """A size, or a sequence of sizes, as a tensor."""
+        return Tensor(self, folding.literal(TensorType(INT64, np.shape(contents)), contents))
+
+    def build(self, shape: Iterable[Size], body: Body) -> Tensor:
+        shape = tuple(shape)
+        return Tensor(self, self.map(shape, body(*sizes.axes(len(shape)))))
+
+    def fold(self, shape: Shape, extents: Shape, operation: str, body: Body) -> Tensor:
+        element = body(*sizes.axes(len(shape) + len(extents)))
+        expr.apply(operation, element, element)  # raises if the operation rejects the type
+        return Tensor(self, self.reduce(shape, extents, operation, element))
+
+    def broadcast(self, *shapes: Shape) -> Shape:
+        result: list[Size] = [1] * max(map(len, shapes))
+        problem = f"cannot broadcast shapes {' and '.join(map(sizes.show, shapes))}"
+        for shape in shapes:
+            for axis, size in enumerate(shape, len(result) - len(shape)):
+                held = result[axis]
+                if size == 1 or held == size:
+                    continue
+                if held != 1 and self.facts.decide(equal(held, size), likely=True):
+                    result[axis] = size if isinstance(size, int) else held
+                elif self.facts.decide(equal(held, 1), likely=True):
+                    result[axis] = size
+                else:
+                    self.facts.require(equal(size, 1), problem)
+        return tuple(result)
+
+
+class Tensor:
+    __array_ufunc__ = None  # so that NumPy leaves `array * tensor` to us
+
+    def __init__(self, tracer: Tracer, value: Value) -> None:
+        self.tracer = tracer
+        self.value = value
+
+    @property
+    def facts(self) -> Facts:
+        return self.tracer.facts
+
+    @property
+    def dtype(self) -> DType:
+        return self.value.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.value.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Size:
+        return self.value.tensor.size
+
+    @property
+    def known(self) -> Array | None:
+        return self.value.array if isinstance(self.value, Constant) else None
+
+    def __getitem__(self, indices: Size | Expr | Sequence[Size | Expr]) -> Expr:
+        return builder.read(self.value, indices if isinstance(indices, Sequence) else [indices])
+
+    def stretched(self, shape: Shape, indices: Sequence[Size]) -> Expr:
+        """The element at `indices` when this is broadcast to `shape`."""
+        if self.rank > len(shape):
+            raise Mismatch(f"cannot broadcast {sizes.show(self.shape)} to {sizes.show(shape)}")
+        own: list[Size] = []
+        for axis, size in enumerate(self.shape, len(shape) - self.rank):
+            if size != 1 and self.facts.decide(equal(size, shape[axis]), likely=True):
+                own.append(indices[axis])
+            else:
+                problem = f"cannot broadcast {sizes.show(self.shape)} to {sizes.show(shape)}"
+                self.facts.require(equal(size, 1), problem)
+                own.append(0)
+        return self[own]
+
+    def axis(self, axis: int) -> int:
+        if not -self.rank <= axis < self.rank:
+            raise Mismatch(f"axis {axis} does not exist in shape {sizes.show(self.shape)}")
+        return axis % self.rank
+
+    def map(self, function: Body) -> Tensor:
+        return elementwise(function, self)
+
+    def apply(self, op: str) -> Tensor:
+        return self.map(lambda x: expr.apply(op, x))
+
+    def cast(self, dtype: DType) -> Tensor:
+        return self if dtype == self.dtype else self.map(lambda x: x.cast(dtype))
+
+    def reshape(self, *shape: Size) -> Tensor:
+        return self if shape == self.shape else self.tracer.apply(Reshape(shape), self)
+
+    def expand(self, shape: Shape) -> Tensor:
+        return self.tracer.build(shape, lambda *at: self.stretched(shape, at))
+
+    def transpose(self, *order: int) -> Tensor:
+        return self.tracer.build(
+            (self.shape[axis] for axis in order),
+            lambda *at: self[[at[order.index(axis)] for axis in range(self.rank)]],
+        )
+
+    def reduce(self, operation: str, axes: int | Iterable[int], keepdims: bool) -> Tensor:
+        reduced = sorted({self.axis(a) for a in ([axes] if isinstance(axes, int) else axes)})
+        kept = [a for a in range(self.rank) if keepdims or a not in reduced]
+        loops = {
+            axis: number for number, axis in [*enumerate(kept), *enumerate(reduced, len(kept))]
+        }
+        return self.tracer.fold(
+            tuple(1 if axis in reduced else self.shape[axis] for axis in kept),
+            tuple(self.shape[axis] for axis in reduced),
+            operation,
+            lambda *at: self[[at[loops[axis]] for axis in range(self.rank)]],
+        )
+
+    def sum(self, axes: int | Iterable[int], keepdims: bool = False) -> Tensor:
+        return self.reduce("add", axes, keepdims)
+
+    def max(self, axes: int | Iterable[int], keepdims: bool = False) -> Tensor:
+        return self.reduce("max", axes, keepdims)
+
+    def exp(self) -> Tensor:
+        return self.apply("exp")
+
+    def log(self) -> Tensor:
+        return self.apply("log")
+
+    def sqrt(self) -> Tensor:
+        return self.apply("sqrt")
+
+    def __abs__(self) -> Tensor:
+        return self.apply("abs")
+
+    def __add__(self, other: Operand) -> Tensor:
+        return combine("add", self, other)
+
+    def __sub__(self, other: Operand) -> Tensor:
+        return combine("sub", self, other)
+
+    def __mul__(self, other: Operand) -> Tensor:
+        return combine("mul", self, other)
+
+    def __truediv__(self, other: Operand) -> Tensor:
+        return combine("div" if self.dtype.kind == "f" else "quotient", self, other)
+
+
+Operand: TypeAlias = Tensor | Array | Size | float
+Integers: TypeAlias = Tensor | list[int]  # an input in newer opsets, an attribute in older ones
+
+
+def elementwise(function: Body, *operands: Tensor) -> Tensor:
+    """Applies a scalar function under NumPy's broadcasting."""
+    tracer = operands[0].tracer
+    shape = tracer.broadcast(*(x.shape for x in operands))
+    return tracer.build(shape, lambda *at: function(*(x.stretched(shape, at) for x in operands)))
+
+
+def combine(op: str, x: Tensor, other: Operand) -> Tensor:
+    if isinstance(other, np.ndarray):
+        other = x.tracer.constant(other, x.dtype)
+    if isinstance(other, Tensor):
+        return elementwise(lambda a, b: expr.apply(op, a, b), x, other)
+    return x.map(lambda a: expr.apply(op, a, other))
+
+
+def numbers(operand: Integers) -> list[int]:
+    """Integers that shape the lowering itself, such as axes."""
+    if isinstance(operand, Tensor):
+        return operand.facts.value(_integral(operand).value).ravel().tolist()
+    return operand
+
+
+def extents(operand: Integers) -> list[Size]:
+    """Integers that may stay symbolic, such as the sizes of a shape."""
+    if isinstance(operand, Tensor):
+        return operand.facts.elements(_integral(operand).value)
+    return list(operand)
+
+
+def _integral(operand: Tensor) -> Tensor:
+    if operand.dtype.kind not in "iu":
+        raise Mismatch(f"needs integers where it has {operand.value.type}")
+    return operand
