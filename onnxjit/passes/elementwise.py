@@ -1,0 +1,124 @@
+"""Fuses a Map into the loops that read it, by putting its body in place of their loads.
+
+    %1 = map { sigmoid(%0[i0]) }               %2 = map { %0[i0] * sigmoid(%0[i0]) }
+    %2 = map { %0[i0] * %1[i0] }
+
+Views and casts cost nothing, and fuse into every reader. Other work fuses only where it would not
+be repeated. Nodes are visited last first, so that the readers of a value have already become one.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+from onnxjit.ir import expr, sizes
+from onnxjit.ir.builder import close, read
+from onnxjit.ir.expr import Expr
+from onnxjit.ir.graph import Graph, Node, Value
+from onnxjit.ir.loops import Map, Reduce
+from onnxjit.ir.sizes import Axis, Shape, Size, Variable
+from onnxjit.ir.types import STRING
+from onnxjit.ir.views import Reshape
+from onnxjit.passes.rewriting import body_of
+
+MOST_PARTS = 160  # of one body; bounds compile time, registers and recursion
+
+
+def fuse_elementwise(graph: Graph) -> Graph:
+    bodies = {n: body_of(n) for n in graph.nodes if isinstance(n.op, Map | Reduce) and _numeric(n)}
+    origins = {node: node.origins for node in bodies}
+    readers = graph.users()
+    results = set(graph.outputs)
+    gone = set()
+    for node in reversed(graph.nodes):
+        definition = bodies.get(node) if isinstance(node.op, Map) else _as_load(node)
+        if definition is None:
+            continue
+        value, free = node.output, _is_free(definition)
+        if not free and (len(readers[value]) > 1 or value in results):
+            continue
+        operands = dict.fromkeys(access.detail for access in expr.loads(definition))
+        for reader in [r for r in readers[value] if r in bodies]:
+            assert isinstance(reader.op, Map | Reduce)
+            fused = _inline(bodies[reader], reader.op.space, value, definition, free)
+            if fused is not None:
+                bodies[reader] = fused
+                origins[reader] = origins.get(node, node.origins) + origins[reader]
+                readers[value].remove(reader)
+                for operand in operands:
+                    if reader not in readers[operand]:
+                        readers[operand].append(reader)
+        if not readers[value] and value not in results:
+            gone.add(node)
+            for operand in operands:
+                readers[operand].remove(node)
+
+    def rebuilt(node: Node) -> Node:
+        if not isinstance(node.op, Map | Reduce) or node not in bodies:
+            return node
+        body, inputs = close(bodies[node])
+        op = dataclasses.replace(node.op, body=body)
+        return Node(op, inputs, node.outputs, tuple(dict.fromkeys(origins[node])))
+
+    return graph.with_nodes(rebuilt(node) for node in graph.nodes if node not in gone)
+
+
+def _numeric(node: Node) -> bool:
+    return all(value.dtype != STRING for value in node.inputs + node.outputs)
+
+
+def _is_free(definition: Expr) -> bool:
+    parts = expr.walk(definition)
+    moves = all(part.op in ("load", "index", "const", "cast") for part in parts)
+    return moves and all(expr.position(access) is not None for access in expr.loads(definition))
+
+
+def _inline(body: Expr, space: Shape, value: Value, definition: Expr, free: bool) -> Expr | None:
+    accesses = [access for access in expr.loads(body) if access.detail is value]
+    positions = [indices for a in accesses if (indices := expr.position(a)) is not None]
+    if len(positions) < len(accesses):
+        return None
+    if not free and (len(positions) > 1 or _repeats(positions[0], space, value)):
+        return None
+    inlined = {}
+    for access, indices in zip(accesses, positions, strict=True):
+        at: dict[Variable, Size] = {Axis(n): index for n, index in enumerate(indices)}
+        inlined[access] = expr.substitute(definition, at)
+    fused = expr.rewrite(body, lambda part: inlined.get(part, part))
+    return fused if len(expr.walk(fused)) <= MOST_PARTS else None
+
+
+def _repeats(indices: Shape, space: Shape, value: Value) -> bool:
+    """Whether a loop over `space` would compute some element again, and not just hoist it."""
+    if sizes.product(space) == value.tensor.size:
+        return False
+    used = [{v.number for v in sizes.variables(i) if isinstance(v, Axis)} for i in indices]
+    if any(len(numbers) > 1 for numbers in used):
+        return True
+    every = set().union(*used)
+    return any(space[n] != 1 and n not in every for n in range(max(every, default=0)))
+
+
+def _as_load(node: Node) -> Expr | None:
+    """A reshape that only splits axes, as a load. One that merges them would need division."""
+    if not isinstance(node.op, Reshape) or not _numeric(node):
+        return None
+    shape = node.op.shape
+    remaining = ((a, size) for a, size in zip(sizes.axes(len(shape)), shape, strict=True))
+    indices = [_join(remaining, size) for size in node.inputs[0].shape]
+    if None in indices or any(size != 1 for _, size in remaining):
+        return None
+    return read(node.inputs[0], [index for index in indices if index is not None])
+
+
+def _join(remaining: Iterator[tuple[Size, Size]], size: Size) -> Size | None:
+    """The index into an axis of `size`, from as many of the next axes as make it up."""
+    index: Size = 0
+    covered: Size = 1
+    while covered != size:
+        if (piece := next(remaining, None)) is None:
+            return None
+        if piece[1] != 1:
+            index, covered = index * piece[1] + piece[0], covered * piece[1]
+    return index

@@ -1,0 +1,45 @@
+"""Fuses the Map that follows a product into it, to finish each tile while it is at hand.
+
+%2 = matmul(%0, %1) { product[i0, i1] }
+%3 = map { max(%2[i0, i1] + <bias>[i1], 0.0) }
+
+%3 = matmul(%0, %1) { max(product[i0, i1] + <bias>[i1], 0.0) }
+"""
+
+from __future__ import annotations
+
+from onnxjit.ir import expr
+from onnxjit.ir.builder import close, make_node, merged_origins, reopen
+from onnxjit.ir.graph import Graph, Node
+from onnxjit.ir.loops import Map
+from onnxjit.ir.matmul import MatMul
+from onnxjit.ir.types import STRING
+from onnxjit.passes.dead_code import remove_dead_code
+from onnxjit.passes.rewriting import Producers, body_of, is_aligned, rewrite
+
+
+def fuse_epilogues(graph: Graph) -> Graph:
+    users = graph.users()
+    private = {n.output for n in graph.nodes if isinstance(n.op, MatMul)} - set(graph.outputs)
+    private = {value for value in private if len(users[value]) == 1}
+
+    def fuse(node: Node, producers: Producers) -> list[Node] | None:
+        if not isinstance(node.op, Map) or any(value.dtype == STRING for value in node.inputs):
+            return None
+        body, shape = body_of(node), node.op.shape
+        for value in reversed(node.inputs):
+            accesses = [access for access in expr.loads(body) if access.detail is value]
+            if (
+                value in private
+                and value.shape == shape
+                and all(is_aligned(a, shape) for a in accesses)
+            ):
+                product = producers[value]
+                assert isinstance(product.op, MatMul)
+                inner = dict.fromkeys(accesses, reopen(product.op.epilogue, product.inputs))
+                fused = expr.rewrite(body, lambda part, inner=inner: inner.get(part, part))  # type: ignore[misc]
+                epilogue, inputs = close(fused, leading=product.inputs[:2])
+                return [make_node(MatMul(epilogue), inputs, merged_origins(product, node))]
+        return None
+
+    return remove_dead_code(rewrite(graph, fuse))

@@ -1,0 +1,73 @@
+"""The passes, in the order that they run."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import sys
+from collections.abc import Callable
+
+from onnxjit.ir.graph import Graph
+from onnxjit.ir.printer import show
+from onnxjit.ir.sizes import Symbol
+from onnxjit.ir.verifier import verify
+from onnxjit.passes.constants import fold_constants
+from onnxjit.passes.dead_code import remove_dead_code
+from onnxjit.passes.duplicates import remove_duplicates
+from onnxjit.passes.elementwise import fuse_elementwise
+from onnxjit.passes.epilogues import fuse_epilogues
+from onnxjit.passes.narrow_products import loop_narrow_products
+from onnxjit.passes.rows import fuse_rows
+from onnxjit.passes.scalers import fold_scalers
+from onnxjit.passes.shapes import infer_shapes
+from onnxjit.passes.thresholds.absorb import absorb_into_thresholds
+from onnxjit.passes.thresholds.cuts import reduce_to_cuts
+from onnxjit.passes.thresholds.ranks import rank_thresholds
+from onnxjit.passes.thresholds.sets import merge_set_tests
+from onnxjit.passes.views import simplify_views
+
+Pass = Callable[[Graph], Graph]
+
+PASSES: list[Pass] = [
+    infer_shapes,
+    simplify_views,
+    fold_constants,
+    remove_duplicates,
+    reduce_to_cuts,
+    merge_set_tests,
+    absorb_into_thresholds,
+    rank_thresholds,
+    fold_scalers,
+    remove_dead_code,
+    loop_narrow_products,
+    fuse_elementwise,
+    fuse_epilogues,
+    fuse_rows,
+]
+CHANGES_ROUNDING = {fold_scalers}
+
+
+def optimize(graph: Graph, outer: set[Symbol], strict: bool = False) -> Graph:
+    """Runs every pass. `outer` holds the symbols that are bound before the graph starts."""
+    debug = os.environ.get("ONNXJIT_DEBUG") == "1"
+    if debug:
+        print(f"# as lowered\n{show(graph)}\n", file=sys.stderr)
+    for step in PASSES:
+        if strict and step in CHANGES_ROUNDING:
+            continue
+        graph = everywhere(step, graph)
+        if debug:
+            print(f"# after {step.__name__}\n{show(graph)}\n", file=sys.stderr)
+            verify(graph, outer)
+    verify(graph, outer)
+    return graph
+
+
+def everywhere(step: Pass, graph: Graph) -> Graph:
+    """Applies a pass to each region, innermost first, and then to the graph."""
+    nodes = []
+    for node in graph.nodes:
+        if regions := {name: everywhere(step, g) for name, g in node.op.regions().items()}:
+            node = dataclasses.replace(node, op=dataclasses.replace(node.op, **regions))  # type: ignore[type-var]
+        nodes.append(node)
+    return step(graph.with_nodes(nodes))

@@ -1,0 +1,83 @@
+"""Fuses neighbouring loops that work row by row, such as those of a softmax.
+
+    %1: float32[N, 1] = reduce add over [8] { %0[i0, i2] }
+    %2: float32[N, 8] = map { %0[i0, i1] / %1[i0, 0] }
+
+    %2: float32[N, 8] = rows(%0) over [N]
+      stages: graph(%0: float32[N, 8]): the same two loops
+
+The values between the loops then need only a block of rows, which stays in cache.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from onnxjit.ir import expr, sizes
+from onnxjit.ir.builder import merged_origins
+from onnxjit.ir.graph import Graph, Literal, Node, Value
+from onnxjit.ir.loops import Map, Reduce, Rows
+from onnxjit.ir.sizes import Shape
+from onnxjit.ir.types import STRING
+from onnxjit.passes.rewriting import body_of, is_aligned
+
+MOST_STAGES = 8
+MOST_ROW_WORK = 1 << 15  # elements; a longer row leaves the cache and divides badly among threads
+
+
+def fuse_rows(graph: Graph) -> Graph:
+    users, results = graph.users(), set(graph.outputs)
+    nodes = []
+    for group, rank in _groups(graph):
+        if len(group) == 1:
+            nodes += group
+            continue
+        made = [node.output for node in group]
+        read = (value for node in group for value in node.inputs if not isinstance(value, Literal))
+        inputs = {value: Value(value.type) for value in read if value not in made}
+        outputs = tuple(v for v in made if v in results or not set(users[v]) <= set(group))
+        stages = tuple(node.reading(inputs) for node in group)
+        op = Rows(rank, Graph(tuple(inputs.values()), stages, outputs))
+        nodes.append(Node(op, tuple(inputs), outputs, merged_origins(*group)))
+    return graph.with_nodes(nodes)
+
+
+def _groups(graph: Graph) -> Iterator[tuple[list[Node], int]]:
+    group: list[Node] = []
+    rank = 0
+    for node in graph.nodes:
+        joint = _shared_rank([*group, node]) if 0 < len(group) < MOST_STAGES else 0
+        if group and not joint:
+            yield group, rank
+            group = []
+        group.append(node)
+        rank = joint
+    if group:
+        yield group, rank
+
+
+def _shared_rank(group: list[Node]) -> int:
+    """How many leading axes the loops can share, or 0 if they should stay apart."""
+    loops = [node.op for node in group if isinstance(node.op, Map | Reduce)]
+    values = [value for node in group for value in node.inputs + node.outputs]
+    if len(loops) < len(group) or any(value.dtype == STRING for value in values):
+        return 0
+    made = {node.output for node in group}
+    earlier = {value for node in group[:-1] for value in node.inputs + node.outputs}
+    if not earlier.intersection(group[-1].inputs):
+        return 0
+    accesses = [a for node in group for a in expr.loads(body_of(node)) if a.detail in made]
+    # The last axis stays out of the rows, so that each loop has one to vectorise.
+    inner = max(axis for op in loops for axis, size in enumerate((0, *op.space)) if size != 1) - 1
+    for rank in range(min(max(inner, 1), *(len(op.shape) for op in loops)), 0, -1):
+        rows = loops[0].shape[:rank]
+        same = all(op.shape[:rank] == rows for op in loops)
+        if same and all(is_aligned(access, rows) for access in accesses):
+            return rank if all(_is_short(op.space[rank:]) for op in loops) else 0
+    return 0
+
+
+def _is_short(row: Shape) -> bool:
+    """A single open size is taken for the width of a row, and anything more for an image."""
+    work = sizes.product(row)
+    return work <= MOST_ROW_WORK if isinstance(work, int) else work in row

@@ -1,0 +1,91 @@
+"""Moves what precedes a forest into its thresholds: casts, monotone steps and picks of columns.
+
+    %1: float32[N, 4] = map { float32(%0[i0, i1]) }          %3 = forest(%0)
+    %2: float32[N, 4] = map { %1[i0, i1] * <scales>[i1] }
+    %3 = forest(%2)
+
+For a monotone `f`, `f(x) <= t` holds exactly when `x` is at most the last float that `f` takes to
+at most `t`. That float is found by bisecting `f` itself, rounding included.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from onnxjit.ir import ordinals
+from onnxjit.ir.builder import make_node, merged_origins
+from onnxjit.ir.forest import Cuts, Forest
+from onnxjit.ir.graph import Graph, Node, Value
+from onnxjit.ir.loops import Map
+from onnxjit.ir.scalars import convert
+from onnxjit.ir.types import Array, DType
+from onnxjit.passes.columnwise import column_step, per_column, whole_source
+from onnxjit.passes.rewriting import Producers, body_of, is_aligned, rewrite
+
+Step = Callable[[Array, Array], Array]  # from values and their features to new values
+
+
+def absorb_into_thresholds(graph: Graph) -> Graph:
+    return rewrite(graph, _absorb_all)
+
+
+def _absorb_all(node: Node, producers: Producers) -> list[Node]:
+    while isinstance(node.op, Forest) and (before := producers.get(node.inputs[0])):
+        absorbed = _absorb(node.op, before)
+        if absorbed is None:
+            break
+        forest, source = absorbed
+        node = make_node(forest, [source], merged_origins(before, node))
+    return [node]
+
+
+def _absorb(forest: Forest, before: Node) -> tuple[Forest, Value] | None:
+    if not isinstance(before.op, Map):
+        return None
+    body = body_of(before)
+    if step := column_step(before):
+        return _through(forest, step.apply, step.source.dtype), step.source
+    if body.op == "cast" and (source := whole_source(body.args[0], before)):
+        if source.dtype.kind != "f":
+            return None
+        return _through(forest, lambda x, _: convert(x, body.dtype), source.dtype), source
+    rows = before.op.shape[:1]
+    if body.op == "load" and body.detail.shape[:-1] == rows and is_aligned(body, rows):
+        columns = per_column(body.args[1], before)
+        if columns is not None:
+            trees = dataclasses.replace(forest.trees, feature=columns[forest.trees.feature])
+            return dataclasses.replace(forest, trees=trees), body.detail
+    return None
+
+
+def _through(forest: Forest, step: Step, dtype: DType) -> Forest:
+    """The forest that does on `x` what `forest` does on `step(x)`."""
+    trees, tests = forest.trees, forest.tests
+    assert isinstance(tests, Cuts)
+    cut, reversed_ = _preimage(step, dtype, tests.cut, trees.feature)
+    low, high = (
+        _preimage(step, dtype, bound, trees.feature[tests.owner])[0]
+        for bound in (tests.low, tests.high)
+    )
+    return dataclasses.replace(
+        forest,
+        trees=trees.swapped(reversed_ & ~tests.is_set()),
+        tests=Cuts(dtype, cut, tests.owner, np.minimum(low, high), np.maximum(low, high)),
+    )
+
+
+def _preimage(step: Step, dtype: DType, cuts: Array, features: Array) -> tuple[Array, Array]:
+    """The cuts on `x` that part it as `cuts` part `step(x)`, and whether the sides trade places."""
+    infinity = ordinals.infinity(dtype)
+    with np.errstate(all="ignore"):
+        falling = step(np.full(len(cuts), np.inf, dtype), features) < 0
+        low, high = np.full(len(cuts), -infinity - 1), np.full(len(cuts), infinity + 1)
+        for _ in range(8 * dtype.itemsize):
+            middle = (low >> 1) + (high >> 1) + ((low | high) & 1)  # rounded up, without overflow
+            above = ordinals.ordinal(step(ordinals.from_ordinal(middle, dtype), features)) > cuts
+            crossed = (above != falling) | (middle == high)
+            low, high = np.where(crossed, low, middle), np.where(crossed, middle, high)
+    return low, falling
