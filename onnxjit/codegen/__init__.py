@@ -1,0 +1,1 @@
+"""Turns primitives into numba kernels. What is here serves every target; `cpu` is one of them."""

@@ -1,0 +1,42 @@
+"""Renders an expression for several values of one loop counter at once."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from onnxjit.codegen.cpu.nests import step
+from onnxjit.codegen.render import Renderer
+from onnxjit.codegen.source import Source
+from onnxjit.ir import sizes
+from onnxjit.ir.expr import Expr
+from onnxjit.ir.sizes import Axis, Size
+
+VOCABULARY = "onnxjit.codegen.cpu.simd"
+
+
+class LaneRenderer(Renderer):
+    """What does not depend on `axis` stays scalar. `active` is a lane count or the name of a mask."""
+
+    def __init__(
+        self, source: Source, counters: Mapping[Axis, str], axis: Axis, lanes: int, active: str
+    ) -> None:
+        super().__init__(source, counters)
+        self.axis, self.lanes, self.active = axis, lanes, active
+        self._spread = Renderer(source, {**counters, axis: f"({counters[axis]} + iota({lanes}))"})
+
+    def index_value(self, size: Size) -> str:
+        return (self._spread if self.axis in sizes.variables(size) else self).index(size)
+
+    def load(self, part: Expr) -> str:
+        if step(part, self.axis) == 0:
+            return super().load(part)
+        return f"load({part.detail}, {self.place(part)}, {self.active})"
+
+    def store(self, target: Expr, value: str) -> None:
+        self.source.line(f"store({target.detail}, {self.place(target)}, {value}, {self.active})")
+
+    def place(self, part: Expr) -> str:
+        """The offset of the first lane if the others follow it, and otherwise that of each."""
+        if step(part, self.axis) == 1:
+            return self.offset(part)
+        return " + ".join([self.index_value(part.args[0].detail), *map(self.value, part.args[1:])])

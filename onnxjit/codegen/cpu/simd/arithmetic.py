@@ -1,0 +1,153 @@
+"""Operators, casts and exact functions, for scalars and vectors. None of them traps."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from onnxjit.codegen.cpu.simd.builtin import (
+    Typed,
+    builtin,
+    common,
+    element,
+    lanes_of,
+    lanewise,
+    numeric,
+)
+from onnxjit.codegen.cpu.simd.registers import Reg
+from onnxjit.ir import ordinals
+from onnxjit.ir.types import BOOL, DType
+
+for _name in "add", "sub", "mul", "truediv", "and", "or", "xor":
+    _operator = getattr(operator, f"__{_name}__")
+    lanewise(_operator, key=_operator)
+    lanewise(_operator, key=getattr(operator, f"__i{_name}__"))
+for _operator in operator.lt, operator.le, operator.gt, operator.ge:
+    lanewise(_operator, BOOL, key=_operator)
+lanewise(lambda a, b: a.compare("==", b), BOOL, key=operator.eq)
+lanewise(lambda a, b: a.compare("!=", b), BOOL, key=operator.ne)
+
+
+def _cast(dtype: DType) -> Any:
+    return lanewise(lambda x: x.cast(dtype), dtype)
+
+
+boolean = _cast(BOOL)
+int8, int16, int32, int64 = (_cast(np.dtype(f"i{size}")) for size in (1, 2, 4, 8))
+uint8, uint16, uint32, uint64 = (_cast(np.dtype(f"u{size}")) for size in (1, 2, 4, 8))
+float32, float64 = (_cast(np.dtype(f"f{size}")) for size in (4, 8))
+
+negative = lanewise(lambda x: -x)
+absolute = lanewise(lambda x: abs(x))
+invert = lanewise(lambda x: ~x)
+sqrt = lanewise(lambda x: x.intrinsic("sqrt"))
+floor = lanewise(lambda x: x.intrinsic("floor"))
+ceil = lanewise(lambda x: x.intrinsic("ceil"))
+rint = lanewise(lambda x: x.intrinsic("rint"))
+max_number = lanewise(lambda a, b: ((a < b) | a.compare("!=", a)).select(b, a))  # skips NaN
+min_number = lanewise(lambda a, b: ((a > b) | a.compare("!=", a)).select(b, a))
+
+
+def larger(a: Reg, b: Reg) -> Reg:
+    """NaN wins. Against a constant `b` this is one instruction."""
+    return b.compare("!=", b).select(b, (a < b).select(b, a))
+
+
+def smaller(a: Reg, b: Reg) -> Reg:
+    return b.compare("!=", b).select(b, (a > b).select(b, a))
+
+
+maximum, minimum = lanewise(larger), lanewise(smaller)
+
+
+@builtin
+def where(condition: Any, then: Any, otherwise: Any) -> Typed:
+    dtype, lanes = common(then, otherwise)
+    lanes = lanes or lanes_of(condition)
+    return numeric(dtype, lanes), lambda c, a, b: c.select(a.cast(dtype).splat(lanes), b)
+
+
+def _safe_divisor(b: Reg) -> Reg:
+    """1 for the divisors at which the processor may trap."""
+    return (b.compare("==", 0) | (b.compare("==", -1) & (b < 0))).select(1, b)
+
+
+@lanewise
+def quotient(a: Reg, b: Reg) -> Reg:
+    if a.dtype.kind == "u":
+        return b.compare("==", 0).select(0, a.instruction("udiv", _safe_divisor(b)))
+    whole = b.compare("==", -1).select(-a, a.instruction("sdiv", _safe_divisor(b)))
+    return b.compare("==", 0).select(0, whole)
+
+
+@lanewise
+def remainder(a: Reg, b: Reg) -> Reg:
+    if a.dtype.kind == "f":
+        return a.instruction("frem", b)
+    return a.instruction("urem" if a.dtype.kind == "u" else "srem", _safe_divisor(b))
+
+
+@lanewise
+def unsigned_divide(a: Reg, b: Reg) -> Reg:
+    """For indices: `a` is not negative, and `b` is positive."""
+    return a.instruction("udiv", b)
+
+
+@lanewise
+def floor_divide(a: Reg, b: Reg) -> Reg:
+    """For indices: `b` is positive."""
+    flip = a >> 63
+    return (a ^ flip).instruction("udiv", b) ^ flip
+
+
+@lanewise
+def integer_power(base: Reg, exponent: Reg) -> Reg:
+    inverse = exponent < 0
+    vanishes = inverse & base.compare("!=", 1) & base.compare("!=", -1)
+    exponent = inverse.select(exponent & 1, exponent)
+    total = base.like(1)
+    for bit in range(8 * base.dtype.itemsize):
+        total = ((exponent >> bit) & 1).compare("!=", 0).select(total * base, total)
+        base = base * base
+    return vanishes.select(0, total)
+
+
+@lanewise
+def shift_left(x: Reg, count: Reg) -> Reg:
+    return ((count >= 0) & (count < 8 * x.dtype.itemsize)).select(x << count, 0)
+
+
+@lanewise
+def shift_right(x: Reg, count: Reg) -> Reg:
+    bits = 8 * x.dtype.itemsize
+    return ((count >= 0) & (count < bits)).select(x >> count, x >> bits - 1 >> 1)
+
+
+@builtin
+def ordinal(x: Any) -> Typed:
+    """See onnxjit.ir.ordinals."""
+    dtype = element(x)
+    integer, nan = ordinals.integer_type(dtype), ordinals.infinity(dtype) + 1
+
+    def emit(value: Reg) -> Reg:
+        bits = value.view(integer)
+        magnitude = bits & np.iinfo(integer).max
+        return (magnitude >= nan).select(nan, (bits < 0).select(-magnitude, magnitude))
+
+    return numeric(integer, lanes_of(x)), emit
+
+
+def _across(combine: Callable[[Reg, Reg], Reg]) -> Any:
+    def emit(vector: Reg) -> Reg:
+        while vector.lanes and vector.lanes > 1:
+            vector = combine(*vector.pieces(vector.lanes // 2))
+        return vector.lane(0)
+
+    return builtin(lambda vector: (numeric(element(vector)), emit))
+
+
+add_lanes, mul_lanes = _across(operator.add), _across(operator.mul)
+max_lanes, min_lanes = _across(larger), _across(smaller)

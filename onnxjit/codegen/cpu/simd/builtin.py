@@ -1,0 +1,106 @@
+"""Teaches numba the Vector type, and functions that are defined on registers."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numba
+import numpy as np
+from numba import types
+from numba.core.typing import templates
+from numba.extending import lower_builtin, models, register_model
+
+from onnxjit.codegen.cpu.simd.registers import Pointer, Reg, llvm_type
+from onnxjit.ir.types import DType
+
+Emit: TypeAlias = Callable[..., Any]
+Typed: TypeAlias = tuple[Any, Emit]  # the result's numba type, and what emits its code
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: DType, lanes: int) -> None:
+        self.element, self.lanes = dtype, lanes
+        super().__init__(f"{dtype.name}x{lanes}")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, llvm_type(vector.element, vector.lanes))
+
+
+def element(kind: Any) -> DType:
+    """The NumPy type of a number, of a vector's lanes, or of what a pointer points to."""
+    if isinstance(kind, Vector):
+        return kind.element
+    return np.dtype(types.unliteral(kind.dtype if isinstance(kind, types.CPointer) else kind).name)
+
+
+def lanes_of(kind: Any) -> int | None:
+    return kind.lanes if isinstance(kind, Vector) else None
+
+
+def numeric(dtype: DType, lanes: int | None = None) -> Any:
+    return Vector(dtype, lanes) if lanes else numba.from_dtype(dtype)
+
+
+def builtin(typer: Callable[..., Typed | None], key: Any = None) -> Any:
+    """Makes a function that kernels can call. `typer` gets the types of a call's arguments.
+
+    Its emitter gets their values: a Reg for a number or vector, a Pointer for a pointer. A constant
+    is typed as a literal, so it may decide the result's type.
+    """
+    key = key or typer
+
+    def generic(self: Any, arguments: tuple[Any, ...], keywords: Any) -> Any:
+        typed = typer(*arguments)
+        if typed is None:
+            return None
+        return templates.signature(typed[0], *arguments)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def wrap(kind: Any, value: Any) -> Any:
+            if isinstance(kind, types.CPointer):
+                return Pointer(builder, value, element(kind))
+            is_number = isinstance(kind, Vector | types.Number | types.Boolean)
+            return Reg(builder, value, element(kind)) if is_number else value
+
+        typed = typer(*signature.args)
+        assert typed is not None
+        result = typed[1](*map(wrap, signature.args, values))
+        if result is None:
+            return context.get_dummy_value()
+        return result.value if isinstance(result, Reg | Pointer) else result
+
+    members = {"key": staticmethod(key), "generic": generic, "prefer_literal": True}
+    template = type("Template", (templates.AbstractTemplate,), members)
+    templates.infer_global(key, types.Function(template))
+    if key is typer:
+        lower_builtin(key, types.VarArg(types.Any))(lower)
+    else:  # an operator, which stays numba's own for scalars
+        for pair in (Vector, Vector), (Vector, types.Any), (types.Any, Vector):
+            lower_builtin(key, *pair)(lower)
+    return key
+
+
+def lanewise(formula: Callable[..., Reg], result: DType | None = None, key: Any = None) -> Any:
+    """A function of scalars and vectors alike. Operands take the type and length of the widest."""
+
+    @functools.wraps(formula)
+    def typer(*kinds: Any) -> Typed | None:
+        if key and not any(isinstance(kind, Vector) for kind in kinds):
+            return None
+        dtype, lanes = common(*kinds)
+        return numeric(result or dtype, lanes), lambda *operands: formula(
+            *(operand.cast(dtype).splat(lanes) for operand in operands)
+        )
+
+    return builtin(typer, key)
+
+
+def common(*kinds: Any) -> tuple[DType, int | None]:
+    """The type of the first vector, or else of the first operand that is not a literal."""
+    leader = min(kinds, key=lambda k: (not isinstance(k, Vector), isinstance(k, types.Literal)))
+    return element(leader), lanes_of(leader)

@@ -1,0 +1,152 @@
+"""Loads and stores. `lanes` is a number of lanes, or a vector of bools that says which take part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from onnxjit.codegen.cpu import machine
+from onnxjit.codegen.cpu.simd.builtin import Typed, Vector, builtin, element, lanes_of, numeric
+from onnxjit.codegen.cpu.simd.registers import I32, Pointer, Reg, call, llvm_type
+from onnxjit.ir.types import BOOL
+
+
+def _count(lanes: Any) -> int | None:
+    return None if lanes is None else lanes_of(lanes) or lanes.literal_value
+
+
+@builtin
+def load(pointer: Any, offset: Any, lanes: Any = None) -> Typed:
+    """One element, or consecutive ones, or those at a vector of offsets. Idle lanes hold anything."""
+    count = _count(lanes)
+
+    def emit(base: Pointer, at: Reg, mask: Reg | None = None) -> Reg:
+        mask = mask if mask and mask.lanes else None
+        if at.lanes:
+            return gather(base, at, mask)
+        return masked_load(base + at, mask) if mask else (base + at).load(count)
+
+    return numeric(element(pointer), count), emit
+
+
+@builtin
+def store(pointer: Any, offset: Any, value: Any, lanes: Any = None) -> Typed:
+    """The reverse of `load`. A scalar value goes to every lane."""
+    count = _count(lanes)
+
+    def emit(base: Pointer, at: Reg, stored: Reg, mask: Reg | None = None) -> None:
+        stored = stored.cast(base.dtype).splat(count)
+        mask = mask if mask and mask.lanes else None
+        if at.lanes:
+            _scatter(base, at, stored, mask)
+        elif mask:
+            _masked_store(base + at, stored, mask)
+        else:
+            (base + at).store(stored)
+
+    return types.void, emit
+
+
+@builtin
+def first(count: Any, lanes: Any) -> Typed:
+    """A mask of the first `count` lanes. `count` is at least 0, and may exceed `lanes`."""
+    return Vector(BOOL, lanes.literal_value), lambda n, _: leading(n, lanes.literal_value)
+
+
+@builtin
+def carve(pointer: Any, offset: Any, example: Any) -> Typed:
+    """A pointer `offset` elements further on, to elements of the type of `example`."""
+    dtype = element(example)
+
+    def emit(base: Pointer, at: Reg, _: Reg) -> ir.Value:
+        return Pointer(base.builder, (base + at).value, dtype).to(None)
+
+    return types.CPointer(numeric(dtype)), emit
+
+
+@builtin
+def local(count: Any, example: Any) -> Typed:
+    """A small array on the stack, which becomes registers once its loops are unrolled."""
+    dtype = element(example)
+    return types.CPointer(numeric(dtype)), lambda n, _: cgutils.alloca_once(
+        n.builder, llvm_type(dtype), count.literal_value
+    )
+
+
+def leading(count: Reg, lanes: int) -> Reg:
+    """Built from an integer, which is what a mask register holds and what a branch can test."""
+    builder = count.builder
+    bits = (count >= lanes).select(-1, (count.like(1) << count) - 1)
+    narrow = builder.trunc(bits.value, ir.IntType(lanes))
+    return count.holding(builder.bitcast(narrow, llvm_type(BOOL, lanes)), BOOL)
+
+
+def masked_load(pointer: Pointer, mask: Reg) -> Reg:
+    zeros = Reg(mask.builder, llvm_type(pointer.stored, mask.lanes)(None), pointer.stored)
+
+    def partly() -> ir.Value:
+        arguments = pointer.to(mask.lanes), I32(1), mask.value, zeros.value
+        return call(
+            mask.builder, f"llvm.masked.load.{zeros.suffix}.p0", zeros.value.type, *arguments
+        )
+
+    def wholly() -> ir.Value:
+        return mask.builder.load(pointer.to(mask.lanes), align=1)
+
+    return zeros.holding(_by_mask(mask, wholly, partly)).cast(pointer.dtype)
+
+
+def _masked_store(pointer: Pointer, value: Reg, mask: Reg) -> None:
+    stored = value.cast(pointer.stored)
+
+    def partly() -> None:
+        arguments = stored.value, pointer.to(mask.lanes), I32(1), mask.value
+        call(mask.builder, f"llvm.masked.store.{stored.suffix}.p0", ir.VoidType(), *arguments)
+
+    _by_mask(mask, lambda: pointer.store(value), partly)
+
+
+def _by_mask(mask: Reg, wholly: Callable[[], Any], partly: Callable[[], Any]) -> Any:
+    """Masks are free with AVX-512. Elsewhere they are slow or emulated, so full ones branch away."""
+    if machine.AVX512:
+        return partly()
+    builder, bits = mask.builder, ir.IntType(mask.lanes)
+    full = builder.icmp_signed("==", builder.bitcast(mask.value, bits), bits(-1))
+    results = []
+    with builder.if_else(full, likely=True) as branches:
+        for branch, emit in zip(branches, (wholly, partly), strict=True):
+            with branch:
+                results.append((emit(), builder.block))
+    if results[0][0] is None:
+        return None
+    merged = builder.phi(results[0][0].type)
+    for value, block in results:
+        merged.add_incoming(value, block)
+    return merged
+
+
+def gather(base: Pointer, offsets: Reg, mask: Reg | None = None) -> Reg:
+    """Lane by lane, since gather instructions are no faster on many processors and slower on some.
+
+    Idle lanes read what the first lane does, which is never idle.
+    """
+    builder, offsets = base.builder, _active(offsets, mask)
+    result = llvm_type(base.dtype, offsets.lanes)(None)
+    for lane in range(offsets.lanes or 0):
+        result = builder.insert_element(result, (base + offsets.lane(lane)).load().value, I32(lane))
+    return Reg(builder, result, base.dtype)
+
+
+def _scatter(base: Pointer, offsets: Reg, values: Reg, mask: Reg | None) -> None:
+    """The first lane is written last, over whatever idle lanes put in its place."""
+    offsets = _active(offsets, mask)
+    for lane in reversed(range(offsets.lanes or 0)):
+        (base + offsets.lane(lane)).store(values.lane(lane))
+
+
+def _active(offsets: Reg, mask: Reg | None) -> Reg:
+    return mask.select(offsets, offsets.lane(0)) if mask else offsets

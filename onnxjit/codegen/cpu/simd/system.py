@@ -1,0 +1,102 @@
+"""What the driver and the thread pool need: atomics, indirect calls and a little of Python's C API."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from onnxjit.codegen.cpu import machine
+from onnxjit.codegen.cpu.simd.builtin import Typed, builtin
+from onnxjit.codegen.cpu.simd.registers import I8, I32, I64, Pointer, Reg, call
+
+_WORDS = types.CPointer(types.int64)
+
+
+@builtin
+def words_at(address: Any) -> Typed:
+    return _WORDS, lambda at: at.builder.inttoptr(at.value, I64.as_pointer())
+
+
+@builtin
+def address_of(pointer: Any) -> Typed:
+    return types.int64, lambda base: base.builder.ptrtoint(base.value, I64)
+
+
+@builtin
+def array_data(arrays: Any, number: Any) -> Typed:
+    """The address of the elements of a NumPy array in a tuple. It needs no interpreter lock."""
+
+    def emit(items: Reg, n: Reg) -> Reg:
+        def word(address: Reg) -> Reg:
+            return n.holding(n.builder.load(n.builder.inttoptr(address.value, I64.as_pointer())))
+
+        return word(word(items + n * 8 + tuple.__basicsize__) + object.__basicsize__)
+
+    return types.int64, emit
+
+
+@builtin
+def call_kernel(address: Any, start: Any, stop: Any, scratch: Any, block: Any) -> Typed:
+    def emit(entry: Reg, *arguments: Reg) -> ir.Value:
+        kind = ir.FunctionType(I64, [I64] * 4).as_pointer()
+        function = entry.builder.inttoptr(entry.value, kind)
+        return entry.builder.call(function, [argument.value for argument in arguments])
+
+    return types.int64, emit
+
+
+@builtin
+def atomic_load(pointer: Any, offset: Any) -> Typed:
+    return types.int64, lambda base, at: at.builder.load_atomic((base + at).value, "acquire", 8)
+
+
+def _update(operation: str) -> Any:
+    def emit(base: Pointer, at: Reg, value: Reg) -> ir.Value:
+        return at.builder.atomic_rmw(operation, (base + at).value, value.value, "seq_cst")
+
+    return builtin(lambda pointer, offset, value: (types.int64, emit))
+
+
+atomic_add, atomic_swap = _update("add"), _update("xchg")  # both give the old value
+
+
+@builtin
+def compare_and_swap(pointer: Any, offset: Any, expected: Any, new: Any) -> Typed:
+    def emit(base: Pointer, at: Reg, old: Reg, value: Reg) -> ir.Value:
+        outcome = at.builder.cmpxchg((base + at).value, old.value, value.value, "seq_cst")
+        return at.builder.extract_value(outcome, 1)
+
+    return types.boolean, emit
+
+
+@builtin
+def relax(pointer: Any) -> Typed:
+    """Tells the processor that this thread is spinning on `pointer`."""
+
+    def emit(base: Pointer) -> None:
+        instruction = "pause" if machine.X86 else "isb" if machine.ARM else ""
+        base.builder.asm(ir.FunctionType(ir.VoidType(), []), instruction, "", [], side_effect=True)
+
+    return types.void, emit
+
+
+@builtin
+def acquire(lock: Any, microseconds: Any) -> Typed:
+    """Waits for one of Python's plain locks, for ever if the time is negative."""
+
+    def emit(handle: Reg, timeout: Reg) -> None:
+        pointer = handle.builder.inttoptr(handle.value, I8.as_pointer())
+        call(handle.builder, "PyThread_acquire_lock_timed", I32, pointer, timeout.value, I32(0))
+
+    return types.void, emit
+
+
+@builtin
+def release(lock: Any) -> Typed:
+    def emit(handle: Reg) -> None:
+        pointer = handle.builder.inttoptr(handle.value, I8.as_pointer())
+        call(handle.builder, "PyThread_release_lock", ir.VoidType(), pointer)
+
+    return types.void, emit

@@ -1,0 +1,115 @@
+"""Transcendental functions.
+
+The five that networks use are minimax fits in float32, good to a few units in the last place. All
+others, and everything in float64, call the C library for each lane.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from onnxjit.codegen.cpu.simd.arithmetic import smaller
+from onnxjit.codegen.cpu.simd.builtin import lanewise
+from onnxjit.codegen.cpu.simd.registers import I32, Reg, call
+from onnxjit.ir.types import FLOAT32, INT32
+
+_LN2_HIGH = 0.693359375  # few bits, so that its product with an exponent is exact
+_LN2_LOW = math.log(2) - _LN2_HIGH
+_ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
+
+# Highest power first.
+_EXP = 0.0013814602, 0.008368716, 0.04166839, 0.16666521, 0.49999994, 1.0, 1.0
+_LOG = (
+    *(-0.07622136, 0.12904713, -0.13242975, 0.14181775, -0.16609077),
+    *(0.20001976, -0.25001583, 0.33333325, -0.49999988),
+)
+_TANH = (
+    (1.31775835e-08, 2.0481235e-05, 0.003487814, 0.13374478, 1.0),
+    (7.704072e-07, 0.0003272925, 0.0258474, 0.4670779, 1.0),
+)
+_ERF = (
+    (2.0259133e-06, 0.00028468765, 0.003808149, 0.052875407, 0.19154999, 1.1283791),
+    (3.783185e-05, 0.001170723, 0.015055064, 0.114559494, 0.5030894, 1.0),
+)
+
+
+def _library(name: str, x: Reg, *others: Reg) -> Reg:
+    if not x.lanes:
+        function = name + "f" * (x.dtype == FLOAT32)
+        return x.holding(call(x.builder, function, x.value.type, *(r.value for r in (x, *others))))
+    result = x.value
+    for number in range(x.lanes):
+        lane = _library(name, *(operand.lane(number) for operand in (x, *others)))
+        result = x.builder.insert_element(result, lane.value, I32(number))
+    return x.holding(result)
+
+
+def _polynomial(x: Reg, coefficients: Sequence[float]) -> Reg:
+    total = x.like(coefficients[0])
+    for coefficient in coefficients[1:]:
+        total = total.times_plus(x, coefficient)
+    return total
+
+
+def _exp(x: Reg) -> Reg:
+    """`2**n * exp(r)`, where `x = n * ln 2 + r`."""
+    if x.dtype != FLOAT32:
+        return _library("exp", x)
+    vanishes = x < -104  # kept out of the arithmetic, since underflow is slow on some processors
+    x = vanishes.select(0, smaller(x, x.like(89)))
+    rounded = x.times_plus(math.log2(math.e), _ROUNDER)
+    n = rounded - _ROUNDER
+    power = _polynomial(n.times_plus(-_LN2_LOW, n.times_plus(-_LN2_HIGH, x)), _EXP)
+    exponent = rounded.view(INT32) - x.like(_ROUNDER).view(INT32)
+    for half in exponent >> 1, exponent - (exponent >> 1):  # 2**n itself may not be a float32
+        power = power * ((half + 127) << 23).view(FLOAT32)
+    return vanishes.select(0, power)
+
+
+def _log(x: Reg) -> Reg:
+    """`n * ln 2 + log(1 + r)`, where `x = 2**n * (1 + r)` and `r` is small."""
+    if x.dtype != FLOAT32:
+        return _library("log", x)
+    subnormal = x < 2.0**-126
+    bits = subnormal.select(x * 2.0**23, x).view(INT32)
+    exponent = (bits - x.like(math.sqrt(0.5)).view(INT32)) >> 23
+    r = (bits - (exponent << 23)).view(FLOAT32) - 1
+    n = subnormal.select(exponent - 23, exponent).cast(FLOAT32)
+    small = (r * r).times_plus(_polynomial(r, _LOG), n.times_plus(_LN2_LOW, r))
+    special = x.compare("==", 0).select(-math.inf, (x < 0).select(math.nan, x))
+    return ((x > 0) & (x < math.inf)).select(n.times_plus(_LN2_HIGH, small), special)
+
+
+def _saturating(name: str, fit: Sequence[Sequence[float]], limit: float) -> Callable[[Reg], Reg]:
+    """An odd function that is a ratio of polynomials up to `limit`, and rounds to 1 beyond."""
+
+    def function(x: Reg) -> Reg:
+        if x.dtype != FLOAT32:
+            return _library(name, x)
+        size = abs(x)
+        ratio = size * _polynomial(x * x, fit[0]) / _polynomial(x * x, fit[1])
+        return (size > limit).select(1, smaller(ratio, x.like(1))).intrinsic("copysign", x)
+
+    return function
+
+
+@lanewise
+def sigmoid(x: Reg) -> Reg:
+    """From the side on which exp is small, so that tiny results keep their precision."""
+    small = _exp(-abs(x))
+    return (x < 0).select(small, 1) / (small + 1)
+
+
+def _from_library(name: str) -> Any:
+    return lanewise(functools.partial(_library, name))
+
+
+exp, log = lanewise(_exp), lanewise(_log)
+tanh, erf = lanewise(_saturating("tanh", _TANH, 9.02)), lanewise(_saturating("erf", _ERF, 3.92))
+power, expm1, log1p = map(_from_library, ["pow", "expm1", "log1p"])
+sin, cos, tan, sinh, cosh = map(_from_library, ["sin", "cos", "tan", "sinh", "cosh"])
+asin, acos, atan = map(_from_library, ["asin", "acos", "atan"])
+asinh, acosh, atanh = map(_from_library, ["asinh", "acosh", "atanh"])

@@ -1,0 +1,137 @@
+"""Walks several paths in step and without branches, so that their loads overlap."""
+
+from operator import add
+from typing import Any
+
+from numba import njit
+
+from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values of the constants)
+    carve,
+    float64,
+    int64,
+    load,
+    local,
+    max_number,
+    min_number,
+    minimum,
+    nan,
+    ordinal,
+    store,
+    uint32,
+    uint64,
+    where,
+)
+
+PATHS = 12
+BLOCK = 1020  # rows that visit one tree before the next, while it is in cache
+BITS = 8  # of a node's second word that hold its column
+UNSIGNED = uint32  # of a word's width
+LOWEST = -0x80000000
+INFINITY = 0x7F800000  # its ordinal
+SPAN = 1  # targets summed at once; leaves and sums are padded to a multiple of it
+COMBINE = add
+NOTHING = 0.0
+
+
+@njit(inline="always")
+def read_row(x: Any, row: int, columns: Any, count: int, keys: Any) -> None:
+    keys[0] = LOWEST
+    for column in range(count):
+        key = ordinal(x[row + columns[2 * column]])
+        keys[column + 1] = where(key > INFINITY, columns[2 * column + 1], key)
+
+
+@njit(inline="always")
+def descend(nodes: Any, at: Any, keys: Any, spacing: int) -> None:
+    """Takes each path to its leaf. The keys of successive paths are `spacing` apart."""
+    moving = 1
+    while moving:
+        moving = 0
+        for path in range(PATHS):
+            link = int64(UNSIGNED(nodes[2 * at[path] + 1]))
+            column = link & (1 << BITS) - 1
+            at[path] = (link >> BITS) + (keys[path * spacing + column] > nodes[2 * at[path]])
+            moving |= column
+
+
+def trees_in_step(
+    start: int,
+    stop: int,
+    scratch: Any,
+    x: Any,
+    width: int,
+    columns: Any,
+    column_count: int,
+    nodes: Any,
+    tree_count: int,
+    first_targets: Any,
+    values: Any,
+    leaf_width: int,
+    totals: Any,
+    targets: int,
+) -> int:
+    """For a few rows. Trees come in groups of PATHS that vote for the same targets."""
+    sums = carve(scratch, 0, float64(0))
+    keys = carve(sums, targets + SPAN, nodes)
+    at = local(PATHS, 0)
+    for row in range(start, stop):
+        read_row(x, row * width, columns, column_count, keys)
+        for target in range(0, targets, SPAN):
+            store(sums, target, NOTHING, SPAN)
+        for tree in range(0, tree_count, PATHS):
+            for path in range(PATHS):
+                at[path] = tree + path
+            descend(nodes, at, keys, 0)
+            for offset in range(0, leaf_width, SPAN):
+                total = load(sums, first_targets[tree] + offset, SPAN)
+                for path in range(PATHS):
+                    value = load(values, nodes[2 * at[path]] * leaf_width + offset, SPAN)
+                    total = COMBINE(total, float64(value))
+                store(sums, first_targets[tree] + offset, total)
+        for target in range(targets):
+            totals[row * targets + target] = sums[target]
+    return 0
+
+
+def rows_in_step(
+    start: int,
+    stop: int,
+    scratch: Any,
+    x: Any,
+    width: int,
+    columns: Any,
+    column_count: int,
+    nodes: Any,
+    tree_count: int,
+    first_targets: Any,
+    values: Any,
+    leaf_width: int,
+    totals: Any,
+    targets: int,
+) -> int:
+    """For many rows through deep trees."""
+    pitch, spacing = targets + SPAN - 1 & -SPAN, column_count + 1
+    sums = carve(scratch, 0, float64(0))
+    keys = carve(sums, BLOCK * pitch, nodes)
+    at = local(PATHS, 0)
+    for first in range(start, stop, BLOCK):
+        rows = minimum(BLOCK, stop - first)
+        for row in range(minimum(BLOCK, rows + PATHS)):  # the last group is filled with repeats
+            source = (first + minimum(row, rows - 1)) * width
+            read_row(x, source, columns, column_count, carve(keys, row * spacing, keys))
+            for target in range(0, targets, SPAN):
+                store(sums, row * pitch + target, NOTHING, SPAN)
+        for tree in range(tree_count):
+            for row in range(0, rows, PATHS):
+                for path in range(PATHS):
+                    at[path] = tree
+                descend(nodes, at, carve(keys, row * spacing, keys), spacing)
+                for offset in range(0, leaf_width, SPAN):
+                    for path in range(PATHS):
+                        value = load(values, nodes[2 * at[path]] * leaf_width + offset, SPAN)
+                        cell = (row + path) * pitch + first_targets[tree] + offset
+                        store(sums, cell, COMBINE(load(sums, cell, SPAN), float64(value)))
+        for row in range(rows):
+            for target in range(targets):
+                totals[(first + row) * targets + target] = sums[row * pitch + target]
+    return 0

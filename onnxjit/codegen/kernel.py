@@ -1,0 +1,73 @@
+"""What a back end hands to the runtime: kernels, their arguments, and how their work divides."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from onnxjit.ir.graph import Value
+from onnxjit.ir.sizes import Size
+from onnxjit.ir.types import Array, DType
+
+ALIGNMENT = 64  # bytes: a cache line, and the widest vector
+
+
+class Address(NamedTuple):
+    """A pointer to an element of a value."""
+
+    value: Value
+    offset: Size = 0
+
+
+Argument: TypeAlias = Address | Array | Size  # an array is a table made at compile time
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A function `name(start, stop, scratch, ...)` in the module `source`.
+
+    It does the work from `start` up to `stop`, allocates nothing, and returns 0 unless it met an
+    index out of range. Equal kernels compile once.
+    """
+
+    source: str
+    name: str
+    pointees: tuple[DType | None, ...]  # for each parameter; None is an int64
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: Kernel
+    arguments: tuple[Argument, ...]
+    strategy: str  # for explain()
+    work: Size
+    cost: Size  # a rough time on one thread, in picoseconds
+    grain: Size = 1  # threads take multiples of this much work
+    scratch: Size = 0  # bytes for each thread
+
+
+Step: TypeAlias = tuple[Launch, ...]  # ways to the same result; each plan takes the cheapest
+
+
+def signature(arguments: tuple[Argument, ...]) -> tuple[DType | None, ...]:
+    def pointee(argument: Argument) -> DType | None:
+        if isinstance(argument, Address):
+            return argument.value.dtype
+        return argument.dtype if isinstance(argument, np.ndarray) else None
+
+    return (None, None, np.dtype(np.uint8), *map(pointee, arguments))
+
+
+def aligned_empty(size: int, dtype: DType) -> Array:
+    raw = np.empty(size * dtype.itemsize + ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + size * dtype.itemsize].view(dtype)
+
+
+def table(values: Array, dtype: DType | None = None) -> Array:
+    """A flat, aligned copy."""
+    copy = aligned_empty(values.size, dtype or values.dtype)
+    copy.reshape(values.shape)[...] = values
+    return copy

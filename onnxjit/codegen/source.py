@@ -1,0 +1,62 @@
+"""Writes the text of one kernel, and collects its parameters as they are mentioned.
+
+Every name is invented here. Nothing that a model says, beyond numbers, reaches the text.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+
+from onnxjit.codegen.kernel import Address, Argument, Kernel, signature
+from onnxjit.ir.sizes import Size
+from onnxjit.ir.types import Array
+
+
+class Source:
+    def __init__(self, vocabulary: str) -> None:
+        """`vocabulary` is the module that gives the target's meaning to the functions called."""
+        self._vocabulary = vocabulary
+        self._lines: list[str] = []
+        self._depth = 1
+        self._counts: Counter[str] = Counter()
+        self._parameters: dict[Hashable, tuple[str, Argument]] = {}
+
+    def line(self, text: str) -> None:
+        self._lines.append("    " * self._depth + text)
+
+    @contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        self.line(f"{header}:")
+        self._depth += 1
+        yield
+        self._depth -= 1
+
+    def name(self, stem: str) -> str:
+        self._counts[stem] += 1
+        return f"{stem}{self._counts[stem] - 1}"
+
+    def let(self, stem: str, text: str) -> str:
+        name = self.name(stem)
+        self.line(f"{name} = {text}")
+        return name
+
+    def pointer(self, target: Address | Array, stem: str) -> str:
+        return self._parameter(target if isinstance(target, Address) else id(target), target, stem)
+
+    def size(self, size: Size) -> str:
+        """A literal if it is fixed, and otherwise a parameter."""
+        return str(size) if isinstance(size, int) else self._parameter(size, size, "n")
+
+    def finish(self) -> tuple[Kernel, tuple[Argument, ...]]:
+        names = ["start", "stop", "scratch", *(name for name, _ in self._parameters.values())]
+        arguments = tuple(argument for _, argument in self._parameters.values())
+        header = [f"from {self._vocabulary} import *", "", "", f"def kernel({', '.join(names)}):"]
+        text = "\n".join([*header, *self._lines, "    return 0", ""])
+        return Kernel(text, "kernel", signature(arguments)), arguments
+
+    def _parameter(self, key: Hashable, argument: Argument, stem: str) -> str:
+        if key not in self._parameters:
+            self._parameters[key] = self.name(stem), argument
+        return self._parameters[key][0]

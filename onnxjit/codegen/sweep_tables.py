@@ -1,0 +1,68 @@
+"""Flattens a ranked forest for the sweep, which visits every node and never branches.
+
+Number a tree's leaves from the left, and let a row's state be the leftmost leaf that it can still
+reach. Visit the nodes, parents first. Where the state is the node's leftmost leaf and its test
+holds, the state becomes the leftmost leaf of the right child. The last state is the row's leaf.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxjit.ir.forest import Forest
+from onnxjit.ir.types import Array
+
+
+class SweepTables(NamedTuple):
+    move_starts: Array  # each tree's first move, then the total
+    column: Array  # a move: where byte[column] & mask > rank and the state is `here` ...
+    mask: Array
+    rank: Array
+    here: Array
+    there: Array  # ... the state becomes `there`
+    vote_starts: Array  # each tree's first vote, then the total
+    vote_target: Array
+    vote_values: Array  # [votes, leaves]: what each leaf of one tree gives to one target
+
+
+def sweep_tables(forest: Forest) -> SweepTables:
+    trees, ranks = forest.trees, forest.ranks
+    assert ranks is not None
+    count = len(trees.roots)
+    under = trees.leaf_counts(most=1 << 30)
+
+    # Unfold all trees at once, a level at a time. A shared subtree appears once for each parent.
+    levels = [(np.arange(count), trees.roots, np.zeros(count, np.int64))]
+    while (levels[-1][1] >= 0).any():
+        tree, node, here = (column[levels[-1][1] >= 0] for column in levels[-1])
+        children = np.concatenate([trees.left[node], trees.right[node]])
+        places = np.concatenate([here, here + under[trees.left[node]]])
+        levels.append((np.tile(tree, 2), children, places))
+    tree, code, here = map(np.concatenate, zip(*levels, strict=True))
+
+    leaf, values = code < 0, forest.leaves.values
+    most = 1 << int(under[trees.roots].max() - 1).bit_length()
+    votes = np.full((count, values.shape[1], most), forest.nothing, values.dtype)
+    votes[tree[leaf], :, here[leaf]] = values[~code[leaf]]
+    voter, offset = np.nonzero((votes != forest.nothing).any(axis=2))
+
+    branches = np.flatnonzero(~leaf)[np.argsort(tree[~leaf], kind="stable")]
+    first_term = np.searchsorted(ranks.term_node, np.arange(len(trees.left) + 1))
+    terms = np.diff(first_term)[code[branches]]
+    moves = np.repeat(branches, terms)
+    term = (
+        first_term[code[moves]] + np.arange(len(moves)) - np.repeat(terms.cumsum() - terms, terms)
+    )
+    return SweepTables(
+        move_starts=np.searchsorted(tree[moves], np.arange(count + 1)),
+        column=ranks.term_column[term],
+        mask=ranks.term_mask[term],
+        rank=ranks.term_rank[term],
+        here=here[moves],
+        there=here[moves] + under[trees.left[code[moves]]],
+        vote_starts=np.searchsorted(voter, np.arange(count + 1)),
+        vote_target=forest.leaves.first[voter] + offset,
+        vote_values=votes[voter, offset],
+    )

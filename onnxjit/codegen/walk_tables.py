@@ -1,0 +1,87 @@
+"""Flattens a forest for walking without branches.
+
+A row becomes a list of keys: the ordinal of each feature, once for each side that its NaNs go to.
+A node is two words, a cut and `child << bits | column`, and its children lie side by side, so a step
+is `child + (keys[column] > cut)`. A leaf reads column 0, whose key exceeds nothing, and is its own
+child. Walks that have ended therefore stay put while others go on. A leaf's cut is its number.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxjit.ir import ordinals
+from onnxjit.ir.forest import Cuts, Forest, Trees
+from onnxjit.ir.types import INT32, INT64, Array
+
+
+class WalkTables(NamedTuple):
+    nodes: Array  # [slots, 2]; the roots come first, in the order asked for
+    bits: int
+    feature: Array  # of each column from 1 on
+    nan_key: Array
+
+
+def walk_tables(forest: Forest, roots: Array) -> WalkTables:
+    """`roots` are child codes, and may name a leaf that the caller adds."""
+    tests = forest.tests
+    assert isinstance(tests, Cuts)
+    infinity = ordinals.infinity(tests.dtype)
+    trees, cut = _search_sets(forest.trees, tests, infinity + 1)
+    sides, column = np.unique(trees.feature * 2 + trees.nan_right, return_inverse=True)
+
+    lead = len(roots) + len(roots) % 2  # so that no pair of children straddles a cache line
+    codes = np.full(lead + 2 * len(cut), -1)
+    codes[: len(roots)] = roots
+    codes[lead::2], codes[lead + 1 :: 2] = trees.left, trees.right
+    bits = max(8, len(sides).bit_length())
+    narrow = tests.dtype.itemsize == 4 and len(codes) << bits <= 1 << 32
+    nodes = np.empty((len(codes), 2), INT32 if narrow else INT64)
+    nodes[:, 0], nodes[:, 1] = ~codes, np.arange(len(codes)) << bits
+    slots = np.flatnonzero(codes >= 0)
+    node = codes[slots]
+    nodes[slots, 0], nodes[slots, 1] = cut[node], (lead + 2 * node) << bits | column[node] + 1
+    return WalkTables(nodes, bits, sides // 2, np.where(sides % 2, infinity + 1, -infinity - 1))
+
+
+def _search_sets(trees: Trees, tests: Cuts, nan: int) -> tuple[Trees, Array]:
+    """Spells out each set test as a binary search among the ends of its intervals.
+
+    A key is inside the set when it has passed an odd number of them.
+    """
+    if not tests.owner.size:
+        return trees, tests.cut
+    intervals = np.unique(np.stack([tests.owner, tests.low, tests.high], axis=1), axis=0)
+    with_nan = np.flatnonzero(tests.is_set() & trees.nan_right)
+    owner = np.concatenate([intervals[:, 0], intervals[:, 0], with_nan])
+    ends = np.concatenate([intervals[:, 1], intervals[:, 2], np.full(len(with_nan), nan - 1)])
+    order = np.lexsort([ends, owner])
+    owner, ends = owner[order], ends[order]
+    sets, first, count = np.unique(owner, return_index=True, return_counts=True)
+
+    # Each end becomes a node. The middle one of a set takes the place of the set's own node.
+    number = np.full(len(ends), -1)
+    number[first + count // 2] = sets
+    added = len(ends) - len(sets)
+    number[number < 0] = len(tests.cut) + np.arange(added)
+    feature, left, right, nan_right, cut = (
+        np.pad(column, (0, added))
+        for column in (trees.feature, trees.left, trees.right, trees.nan_right, tests.cut)
+    )
+    feature[number], nan_right[number], cut[number] = trees.feature[owner], True, ends
+
+    low, high, start = first, first + count, first
+    while low.size:
+        middle = (low + high) // 2
+        halves = (low, middle), (middle + 1, high)
+        for side, (begin, end) in zip((left, right), halves, strict=True):
+            inside, node = (begin - start) % 2 == 1, owner[middle]
+            outcome = np.where(inside, trees.right[node], trees.left[node])
+            side[number[middle]] = np.where(
+                begin < end, number.take((begin + end) // 2, mode="clip"), outcome
+            )
+        low, high = np.concatenate(halves, axis=1)
+        low, high, start = (column[low < high] for column in (low, high, np.tile(start, 2)))
+    return Trees(trees.roots, feature, left, right, nan_right), cut
