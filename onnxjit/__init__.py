@@ -1,0 +1,25 @@
+"""A just-in-time compiler for ONNX models: `f = onnxjit.compile("model.onnx")`, then `f(x)`.
+
+The names in `__all__` are the public interface. Every other module is private.
+"""
+
+from onnxjit import backend
+from onnxjit.compiler import compile
+from onnxjit.errors import DeviceError, InputError, ModelError, OnnxJitError, UnsupportedError
+from onnxjit.runtime.function import Function
+from onnxjit.session import InferenceSession, SessionOptions
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DeviceError",
+    "Function",
+    "InferenceSession",
+    "InputError",
+    "ModelError",
+    "OnnxJitError",
+    "SessionOptions",
+    "UnsupportedError",
+    "backend",
+    "compile",
+]

@@ -1,0 +1,103 @@
+"""Turns what a caller passes into the arrays that kernels read, or says why it cannot."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from onnxjit.errors import InputError
+from onnxjit.ir.sizes import show
+from onnxjit.ir.types import FLOAT64, STRING, Array, DType, dtype_name
+from onnxjit.ports import Port
+
+
+def in_order(ports: Sequence[Port], inputs: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+    """One argument for each port, from positions, keywords, or one mapping of names."""
+    if len(inputs) == 1 and isinstance(inputs[0], Mapping):
+        inputs, named = (), {**inputs[0], **named}
+    names = [port.name for port in ports]
+    rest = names[len(inputs) :]
+    if len(inputs) > len(names):
+        raise InputError(f"The model takes {len(names)} inputs, {names}, but got {len(inputs)}.")
+    for name in named:
+        if name not in rest:
+            problem = "was given twice" if name in names else "is not in the model"
+            raise InputError(f"input {name!r} {problem}. The inputs are {names}.")
+    if missing := [name for name in rest if name not in named]:
+        raise InputError(f"input {missing[0]!r} is missing. The inputs are {names}.")
+    return [*inputs, *(named[name] for name in rest)]
+
+
+def convert(port: Port, given: Any, keep_float64: bool = False) -> Array:
+    assert port.dtype is not None
+    array = given if type(given) is np.ndarray else _as_array(port, given)
+    if array.dtype != port.dtype or port.dtype == STRING:
+        dtype = FLOAT64 if keep_float64 and array.dtype == FLOAT64 else port.dtype
+        array = _as_strings(port, array) if dtype == STRING else _as_numbers(port, array, dtype)
+    return np.asarray(_in_shape(port, array), order="C")
+
+
+def _as_array(port: Port, given: Any) -> Array:
+    if isinstance(given, np.ma.MaskedArray):  # a masked element is a missing one
+        given = (
+            np.where(np.ma.getmaskarray(given), np.nan, given.data) if given.mask.any() else given
+        )
+    try:
+        return np.asarray(given, STRING if port.dtype == STRING else None)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"input {port.name!r} is not a regular array: {error}") from None
+
+
+def _as_strings(port: Port, array: Array) -> Array:
+    array = array.astype(STRING, copy=False)
+    for item in array.flat:
+        if not isinstance(item, str):
+            raise InputError(f"input {port.name!r} holds {item!r}, but the model needs strings.")
+    return array
+
+
+def _as_numbers(port: Port, array: Array, dtype: DType) -> Array:
+    def refuse(item: object) -> InputError:
+        needed = dtype_name(dtype)
+        return InputError(f"input {port.name!r} holds {item!r}, but the model needs {needed}.")
+
+    if array.dtype.kind not in "biuf":
+        for item in array.flat:
+            if not isinstance(item, numbers.Real | np.bool_) or isinstance(item, np.timedelta64):
+                raise refuse(item.item() if isinstance(item, np.str_) else item)
+    if dtype.kind != "f" and not np.can_cast(array.dtype, dtype):
+        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        exact = array.astype(FLOAT64) if array.dtype.kind == "f" else array
+        with np.errstate(invalid="ignore"):
+            fits = np.asarray((exact >= low) & (exact < high + 1) & (exact % 1 == 0), bool)
+        if not fits.all():
+            raise refuse(array[~fits].tolist()[0])
+    try:
+        with np.errstate(over="ignore"):
+            return array.astype(dtype, order="C", copy=False)
+    except OverflowError:
+        raise InputError(f"input {port.name!r} holds an integer too large for {dtype}.") from None
+
+
+def _in_shape(port: Port, array: Array) -> Array:
+    shape = port.shape
+    if shape is None:
+        return array
+    if array.ndim == 1 and len(shape) == 2:
+        array = array.reshape((-1, 1) if shape[1] == 1 else (1, array.size))
+    if array.ndim != len(shape):
+        raise InputError(
+            f"input {port.name!r} has shape {show(array.shape)}, "
+            f"but the model needs {len(shape)} dimensions (shape {show(shape)})."
+        )
+    for axis, (found, needed) in enumerate(zip(array.shape, shape, strict=True)):
+        if found != needed and isinstance(needed, int):
+            what = ("rows", "columns")[axis] if len(shape) == 2 else f"elements along axis {axis}"
+            raise InputError(
+                f"input {port.name!r} has {found} {what}, "
+                f"but the model needs {needed} (shape {show(shape)})."
+            )
+    return array

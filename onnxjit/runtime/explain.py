@@ -1,0 +1,63 @@
+"""Describes a compiled program: its steps, and the source of their kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from onnxjit.ir.sizes import show
+from onnxjit.runtime.program import HostStage, KernelStage, Program, Specializer
+
+MOST_ORIGINS = 8  # named for a step that stands for all the rest of a model
+
+
+def explain(specializer: Specializer) -> Iterator[str]:
+    for guard, program in specializer.variants:
+        assumed = " and ".join(f"{c.size} {c.relation} 0" for c in guard.conditions)
+        yield f"for inputs {show(guard.types)}{f' where {assumed}' * bool(assumed)}:"
+        yield from _indented(_steps(program))
+
+
+def _steps(program: Program) -> Iterator[str]:
+    for stage in program.stages:
+        if isinstance(stage, KernelStage):
+            for task in stage.segment.tasks:
+                strategies = " | ".join(launch.strategy for launch in task.step)
+                yield _line("kernel", strategies, task.results, task.origins)
+            continue
+        assert isinstance(stage, HostStage)
+        node = stage.node
+        action = f"{type(node.op).__name__.lower()} {node.op.describe()}".removeprefix("host ")
+        results = ", ".join(str(value.type) for value in node.outputs)
+        hidden = len(node.origins) - MOST_ORIGINS
+        origins = (*node.origins[:MOST_ORIGINS], *[f"{hidden} more"] * (hidden > 0))
+        yield _line("host", action.strip(), results, origins)
+        for name, region in stage.regions.items():
+            yield f"  {name}:"
+            yield from _indented(_indented(_steps(region)))
+        if stage.rest:
+            yield from _indented(explain(stage.rest))
+
+
+def _line(kind: str, action: str, results: str, origins: tuple[str, ...]) -> str:
+    nodes = f"  [{', '.join(origins)}]" * bool(origins)
+    return f"{kind:6} {action}{f' -> {results}' * bool(results)}{nodes}"
+
+
+def _indented(lines: Iterator[str]) -> Iterator[str]:
+    return (f"  {line}" for line in lines)
+
+
+def sources(specializer: Specializer) -> Iterator[str]:
+    for _, program in specializer.variants:
+        yield from _sources(program)
+
+
+def _sources(program: Program) -> Iterator[str]:
+    for stage in program.stages:
+        if isinstance(stage, KernelStage):
+            yield from (kernel.source for kernel in stage.segment.entries)
+        elif isinstance(stage, HostStage):
+            for region in stage.regions.values():
+                yield from _sources(region)
+            if stage.rest:
+                yield from sources(stage.rest)

@@ -1,0 +1,86 @@
+"""The callable that `compile` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence, Set
+from typing import Any
+
+from numpy import ndarray
+
+from onnxjit.ir.sizes import show
+from onnxjit.ir.types import STRING, dtype_name
+from onnxjit.ports import Metadata, Port
+from onnxjit.runtime import binding, explain
+from onnxjit.runtime.outputs import outputs_type
+from onnxjit.runtime.program import Specializer
+from onnxjit.runtime.recent import remember
+
+
+class Function:
+    """A compiled model. Call it with its inputs: in order, by keyword, or as one mapping.
+
+    It gives the model's output, or a tuple that also answers `out["name"]` and `out.name`.
+    """
+
+    def __init__(
+        self,
+        specializer: Specializer,
+        inputs: tuple[Port, ...],
+        outputs: tuple[Port, ...],
+        metadata: Metadata,
+        takes_float64: Set[str],
+    ) -> None:
+        self.inputs, self.outputs, self.metadata = inputs, outputs, metadata
+        self._specializer = specializer
+        self._takes_float64 = takes_float64  # inputs whose conversion the thresholds can absorb
+        self._several = outputs_type(tuple(p.name for p in outputs)) if len(outputs) > 1 else None
+        # By the layout of the arguments, for those that need neither conversion nor checking.
+        self._ready: dict[Hashable, Callable[..., Sequence[Any]]] = {}
+        self._by_shape: dict[Hashable, Callable[..., Sequence[Any]]] = {}
+
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+        run = None
+        if len(inputs) == 1 and not named and type(x := inputs[0]) is ndarray:
+            run = self._ready.get((x.shape, x.strides, x.dtype))
+        results = run(x) if run else self._call(binding.in_order(self.inputs, inputs, named))
+        return self._several(results) if self._several else results[0]
+
+    def explain(self) -> str:
+        """Each step: whether it is a kernel or runs in Python, how, its results, and its nodes."""
+        return "\n".join(explain.explain(self._specializer))
+
+    @property
+    def source(self) -> str:
+        """The numba source of every kernel that has been compiled for this function."""
+        return "\n\n".join(dict.fromkeys(explain.sources(self._specializer)))
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(map(_show, ports)) for ports in (self.inputs, self.outputs))
+        return f"<onnxjit.Function ({inputs}) -> ({outputs})>"
+
+    def _call(self, given: Sequence[Any]) -> Sequence[Any]:
+        layout = _layout(given)
+        if run := self._ready.get(layout):
+            return run(*given)
+        arrays = [
+            binding.convert(port, item, port.name in self._takes_float64)
+            for port, item in zip(self.inputs, given, strict=True)
+        ]
+        shapes = tuple((array.shape, array.dtype) for array in arrays)
+        if not (run := self._by_shape.get(shapes)):
+            program, bindings = self._specializer.select(arrays, {})
+            run = remember(self._by_shape, shapes, program.prepare(bindings))
+        if all(a is b and a.dtype != STRING for a, b in zip(arrays, given, strict=True)):
+            remember(self._ready, layout, run)
+        return run(*arrays)
+
+
+def _layout(given: Sequence[Any]) -> Hashable:
+    parts = [(x.shape, x.strides, x.dtype) if type(x) is ndarray else None for x in given]
+    return parts[0] if len(parts) == 1 else tuple(parts)
+
+
+def _show(port: Port) -> str:
+    kind = "" if port.dtype is None else dtype_name(port.dtype)
+    kind += "" if port.shape is None else show(port.shape)
+    return f"{port.name}: {kind}" if kind else port.name

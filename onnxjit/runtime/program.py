@@ -1,0 +1,217 @@
+"""A compiled graph: segments of kernels, and the host steps between them."""
+
+from __future__ import annotations
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from onnxjit.ir.builder import make_node
+from onnxjit.ir.graph import Graph, Literal, Node, Value, bind_shapes, symbols
+from onnxjit.ir.guard import Guard, Variant
+from onnxjit.ir.sizes import Bindings
+from onnxjit.ir.structure import Control, Defer, Host, Measure
+from onnxjit.ir.types import STRING
+from onnxjit.runtime.engine import Engine
+from onnxjit.runtime.plan import Plan, Runner
+from onnxjit.runtime.recent import remember
+from onnxjit.runtime.segment import Segment
+
+MOST_VARIANTS = 32
+
+
+class Stage(ABC):
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+    binds = False  # whether later stages need sizes that this one finds
+
+    @abstractmethod
+    def prepare(self, bindings: Bindings) -> Callable[..., Sequence[Any]]:
+        """The function from this stage's inputs to its outputs, at these sizes."""
+
+
+class KernelStage(Stage):
+    def __init__(self, nodes: Sequence[Node], outputs: Sequence[Value], engine: Engine) -> None:
+        self.segment = Segment(nodes, outputs, engine)
+        self.inputs, self.outputs = self.segment.inputs, self.segment.outputs
+        self._symbols = sorted(set().union(*map(symbols, nodes)))
+        self._runners: dict[tuple[int, ...], Runner] = {}
+
+    def prepare(self, bindings: Bindings) -> Runner:
+        key = tuple(map(bindings.__getitem__, self._symbols))
+        return self._runners.get(key) or remember(
+            self._runners, key, Plan(self.segment, dict(bindings)).runner()
+        )
+
+
+class HostStage(Stage):
+    def __init__(self, node: Node, engine: Engine) -> None:
+        self.node, self.inputs, self.outputs = node, node.inputs, node.outputs
+        self.binds = bool(node.op.binds())
+        self.regions = {name: Program(graph, engine) for name, graph in node.op.regions().items()}
+        self.rest = Specializer(node.op.lower, engine) if isinstance(node.op, Defer) else None
+
+    def prepare(self, bindings: Bindings) -> Callable[..., Sequence[Any]]:
+        op = self.node.op
+        if self.rest:
+            return partial(self.rest.run, bindings)
+        if isinstance(op, Control):
+            return partial(op.run, {name: p.run for name, p in self.regions.items()}, bindings)
+        if isinstance(op, Host):
+            function = op.function
+            return lambda *inputs: (function(*inputs),)
+        return lambda *inputs: [np.array(x, order="C") for x in op.evaluate(bindings, *inputs)]
+
+
+class Program:
+    """Takes C-ordered arrays of exactly its input types. Every output is a new object."""
+
+    def __init__(self, graph: Graph, engine: Engine) -> None:
+        graph = _with_own_outputs(graph)
+        self.inputs, self.outputs = graph.inputs, graph.outputs
+        self.stages = list(_stages(graph, engine))
+
+        # A call keeps its values in one list, which each stage extends with its outputs.
+        slots = list(self.inputs)
+        self._literals = [[v for v in s.inputs if isinstance(v, Literal)] for s in self.stages]
+        for stage, literals in zip(self.stages, self._literals, strict=True):
+            slots += [*literals, *stage.outputs]
+        self._operands, place = (
+            [],
+            {value: slot for slot, value in reversed(list(enumerate(slots)))},
+        )
+        for stage in self.stages:
+            self._operands.append(_picker([place[value] for value in stage.inputs]))
+        self._results = _picker([place[value] for value in self.outputs])
+
+    def run(self, outer: Bindings, *inputs: Any) -> Sequence[Any]:
+        bindings, values = dict(outer), list(inputs)
+        bind_shapes(bindings, self.inputs, inputs)
+        for stage, literals, pick in zip(self.stages, self._literals, self._operands, strict=True):
+            values += [literal.read(bindings) for literal in literals]
+            results = stage.prepare(bindings)(*pick(values))
+            if stage.binds:
+                bind_shapes(bindings, stage.outputs, results)
+            values += results
+        return self._results(values)
+
+    def prepare(self, bindings: Bindings) -> Callable[..., Sequence[Any]]:
+        """`run`, with as much done in advance as these sizes allow."""
+        if any(stage.binds for stage in self.stages):
+            return partial(self.run, bindings)
+        if len(self.stages) == 1:
+            (only,) = self.stages
+            if (only.inputs, only.outputs) == (self.inputs, self.outputs):
+                return only.prepare(bindings)
+        calls = [
+            ([literal.read(bindings) for literal in literals], stage.prepare(bindings), pick)
+            for stage, literals, pick in zip(
+                self.stages, self._literals, self._operands, strict=True
+            )
+        ]
+        results = self._results
+
+        def run(*inputs: Any) -> Sequence[Any]:
+            values = list(inputs)
+            for literals, call, pick in calls:
+                values += literals
+                values += call(*pick(values))
+            return results(values)
+
+        return run
+
+
+class Specializer:
+    """The programs that one fragment has been compiled to, each under its guard."""
+
+    def __init__(self, lower: Callable[[Sequence[Any], Bindings], Variant], engine: Engine) -> None:
+        self._lower, self._engine = lower, engine
+        self._compiling = threading.Lock()
+        self.variants: list[tuple[Guard, Program]] = []
+
+    def add(self, graph: Graph, guard: Guard) -> Program:
+        """Compiles a graph that has been through the passes."""
+        program = Program(graph, self._engine)
+        self.variants = [*self.variants[-MOST_VARIANTS + 1 :], (guard, program)]
+        return program
+
+    def select(self, inputs: Sequence[Any], outer: Bindings) -> tuple[Program, Bindings]:
+        if found := self._find(inputs, outer):
+            return found
+        with self._compiling:
+            if found := self._find(inputs, outer):
+                return found
+            graph, guard = self._lower(inputs, outer)
+            bindings = guard.bind(inputs, outer)
+            assert bindings is not None, "a call fails the guard that was made for it"
+            return self.add(self._engine.optimize(graph, set(bindings)), guard), bindings
+
+    def run(self, outer: Bindings, *inputs: Any) -> Sequence[Any]:
+        program, bindings = self.select(inputs, outer)
+        return program.run(bindings, *inputs)
+
+    def _find(self, inputs: Sequence[Any], outer: Bindings) -> tuple[Program, Bindings] | None:
+        for guard, program in self.variants:
+            if (bindings := guard.bind(inputs, outer)) is not None:
+                return program, bindings
+        return None
+
+
+def _on_host(node: Node) -> bool:
+    if isinstance(node.op, Host | Measure | Control | Defer):
+        return True
+    return any(value.dtype == STRING for value in node.inputs + node.outputs)
+
+
+def _stages(graph: Graph, engine: Engine) -> Iterator[Stage]:
+    """Host steps wait until a kernel needs them, so that kernels run in as few segments as can be."""
+    users, results = graph.users(), set(graph.outputs)
+    kernels: list[Node] = []
+    waiting: list[Node] = []
+
+    def flush() -> Iterator[Stage]:
+        inside = set(kernels)
+        made = (value for node in kernels for value in node.outputs)
+        leaving = [v for v in made if v in results or not inside.issuperset(users[v])]
+        if leaving:
+            order = {value: place for place, value in enumerate(graph.outputs)}
+            yield KernelStage(kernels, sorted(leaving, key=lambda v: order.get(v, 0)), engine)
+        yield from (HostStage(node, engine) for node in waiting)
+        kernels.clear()
+        waiting.clear()
+
+    for node in graph.nodes:
+        if _on_host(node):
+            waiting.append(node)
+            continue
+        if any(w.op.binds() or not set(w.outputs).isdisjoint(node.inputs) for w in waiting):
+            yield from flush()
+        kernels.append(node)
+    yield from flush()
+
+
+def _with_own_outputs(graph: Graph) -> Graph:
+    """Copies each output that is an input, a constant, or another output."""
+    nodes, outputs = list(graph.nodes), []
+    unclaimed = {value for node in nodes for value in node.outputs}
+    for value in graph.outputs:
+        if value not in unclaimed:
+            nodes.append(make_node(Host("copy", _copy, value.type), [value]))
+        outputs.append(value if value in unclaimed else nodes[-1].output)
+        unclaimed.discard(value)
+    return Graph(graph.inputs, tuple(nodes), tuple(outputs))
+
+
+def _copy(value: Any) -> Any:
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def _picker(slots: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
+    if len(slots) > 1:
+        return itemgetter(*slots)
+    return itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))

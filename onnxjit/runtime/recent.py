@@ -1,0 +1,18 @@
+"""A dict that forgets, for caches whose keys come from callers."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+Key = TypeVar("Key")
+Item = TypeVar("Item")
+
+MOST_ENTRIES = 256
+
+
+def remember(cache: dict[Key, Item], key: Key, item: Item) -> Item:
+    """Stores `item`, dropping the oldest entries past the limit. Reading stays a plain look-up."""
+    for old in list(cache)[: -MOST_ENTRIES + 1]:
+        cache.pop(old, None)
+    cache[key] = item
+    return item

@@ -1,0 +1,82 @@
+"""A run of kernels with no Python between them, compiled once for all sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from onnxjit.codegen.cpu.steps import steps
+from onnxjit.codegen.kernel import Address, Step
+from onnxjit.ir import sizes
+from onnxjit.ir.builder import make_node, read, close
+from onnxjit.ir.graph import Literal, Node, Value
+from onnxjit.ir.loops import Map
+from onnxjit.ir.views import Check, Reshape
+from onnxjit.runtime.arena import Lifetime
+from onnxjit.runtime.engine import Engine
+
+
+class Task(NamedTuple):
+    step: Step
+    op: Check | None  # what raises the error if the step fails
+    origins: tuple[str, ...]
+    results: str  # their types, for explain()
+
+
+class Segment:
+    def __init__(self, nodes: Sequence[Node], outputs: Sequence[Value], engine: Engine) -> None:
+        self.engine = engine
+        self.outputs = tuple(outputs)
+        made = {value for node in nodes for value in node.outputs}
+        operands = dict.fromkeys(value for node in nodes for value in node.inputs)
+        self.inputs = tuple(v for v in operands if v not in made and not isinstance(v, Literal))
+
+        self._aliases: dict[Value, Value] = {}
+        for node in nodes:
+            if isinstance(node.op, Reshape | Check):
+                self._aliases[node.output] = self.buffer(node.inputs[0])
+        # The caller's arrays: kernels read the inputs and write the outputs in place.
+        self.ports = {value: number for number, value in enumerate(self.inputs)}
+        copies = list(self._place_outputs(made))
+
+        self.tasks = [
+            Task(
+                step,
+                node.op if isinstance(node.op, Check) else None,
+                node.origins,
+                ", ".join(str(value.type) for value in node.outputs),
+            )
+            for node in [*nodes, *copies]
+            for step in steps(node)
+        ]
+        self.entries = {
+            launch.kernel: engine.load(launch.kernel) for task in self.tasks for launch in task.step
+        }
+        self.lifetimes = self._lifetimes()
+
+    def buffer(self, value: Value) -> Value:
+        """The value whose memory `value` shares."""
+        return self._aliases.get(value, value)
+
+    def _place_outputs(self, made: set[Value]) -> Iterator[Node]:
+        """Gives each output a port, and a copy if its memory is already someone else's."""
+        for value in self.outputs:
+            buffer = self.buffer(value)
+            if buffer in self.ports or buffer not in made:
+                body, inputs = close(read(value, sizes.axes(len(value.shape))))
+                copy = make_node(Map(value.shape, body), inputs)
+                buffer = copy.output
+                yield copy
+            self.ports[buffer] = len(self.ports)
+
+    def _lifetimes(self) -> dict[Value, Lifetime]:
+        found: dict[Value, Lifetime] = {}
+        for number, task in enumerate(self.tasks):
+            for launch in task.step:
+                for argument in launch.arguments:
+                    if isinstance(argument, Address):
+                        buffer = self.buffer(argument.value)
+                        if buffer not in self.ports and not isinstance(buffer, Literal):
+                            first = found.get(buffer, Lifetime(number, number)).first
+                            found[buffer] = Lifetime(first, number)
+        return found

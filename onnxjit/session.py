@@ -1,0 +1,98 @@
+"""A stand-in for onnxruntime's InferenceSession, so that a program switches by changing its import."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from onnxjit.compiler import build
+from onnxjit.errors import DeviceError, InputError
+from onnxjit.frontend.load import ModelSource, load
+from onnxjit.frontend.model import Declaration
+from onnxjit.scores import Scores
+
+_CPU = "CPUExecutionProvider"
+
+
+@dataclass
+class SessionOptions:
+    """Other attributes may be set, as on onnxruntime's class, and have no effect."""
+
+    intra_op_num_threads: int = 0  # 0 is the cores that this process may use
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+class InferenceSession:
+    def __init__(
+        self,
+        path_or_bytes: ModelSource,
+        sess_options: Any = None,
+        providers: Sequence[str | tuple[str, Any]] | None = None,
+        provider_options: Any = None,
+    ) -> None:
+        """`sess_options` may be onnxruntime's own. `providers` must include the CPU's, if given."""
+        names = [item if isinstance(item, str) else item[0] for item in providers or [_CPU]]
+        if _CPU not in names:
+            raise DeviceError(f"None of the providers {names} is available. Add {_CPU!r}.")
+        model = load(path_or_bytes)
+        threads = sess_options.intra_op_num_threads if sess_options else 0
+        self._function = build(model, threads=threads or None)
+        self._inputs, self._outputs = model.graph.inputs, model.graph.outputs
+        self._places = {port.name: place for place, port in enumerate(self._outputs)}
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: Any = None,
+    ) -> list[Any]:
+        try:
+            places = [self._places[name] for name in output_names or ()]
+        except KeyError as error:
+            known = list(self._places)
+            raise InputError(f"The model has no output {error}. Its outputs are {known}.") from None
+        result = self._function(input_feed)
+        results = list(result) if len(self._outputs) > 1 else [result]
+        chosen = [results[place] for place in places] or results
+        return [item.tolist() if type(item) is Scores else item for item in chosen]
+
+    def get_inputs(self) -> list[NodeArg]:
+        return list(map(_as_declared, self._inputs))
+
+    def get_outputs(self) -> list[NodeArg]:
+        return list(map(_as_declared, self._outputs))
+
+    def get_providers(self) -> list[str]:
+        return [_CPU]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        facts = self._function.metadata
+        return ModelMetadata(
+            facts.producer_name,
+            facts.graph_name,
+            facts.domain,
+            facts.doc_string,
+            facts.model_version,
+            dict(facts.metadata_props),
+        )
+
+
+def _as_declared(port: Declaration) -> NodeArg:
+    return NodeArg(port.name, port.type_name, list(port.shape or ()))
