@@ -21,9 +21,6 @@ class Address(NamedTuple):
     offset: Size = 0
 
 
-Argument: TypeAlias = Address | Array | Size  # an array is a table made at compile time
-
-
 @dataclass(frozen=True)
 class Kernel:
     """A function `name(start, stop, scratch, ...)` in the module `source`.
@@ -37,6 +34,10 @@ class Kernel:
     pointees: tuple[DType | None, ...]  # for each parameter; None is an int64
 
 
+# An array is a table made at compile time, and a kernel is a routine that another invokes.
+Argument: TypeAlias = Address | Array | Kernel | Size
+
+
 @dataclass(frozen=True)
 class Launch:
     kernel: Kernel
@@ -46,6 +47,10 @@ class Launch:
     cost: Size  # a rough time on one thread, in picoseconds
     grain: Size = 1  # threads take multiples of this much work
     scratch: Size = 0  # bytes for each thread
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [self.kernel, *(item for item in self.arguments if isinstance(item, Kernel))]
 
 
 Step: TypeAlias = tuple[Launch, ...]  # ways to the same result; each plan takes the cheapest

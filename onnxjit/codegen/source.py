@@ -45,6 +45,9 @@ class Source:
     def pointer(self, target: Address | Array, stem: str) -> str:
         return self._parameter(target if isinstance(target, Address) else id(target), target, stem)
 
+    def routine(self, kernel: Kernel, stem: str) -> str:
+        return self._parameter(kernel, kernel, stem)
+
     def size(self, size: Size) -> str:
         """A literal if it is fixed, and otherwise a parameter."""
         return str(size) if isinstance(size, int) else self._parameter(size, size, "n")

@@ -17,9 +17,9 @@ from onnxjit.ir.types import Array
 
 class SweepTables(NamedTuple):
     move_starts: Array  # each tree's first move, then the total
-    column: Array  # a move: where byte[column] & mask > rank and the state is `here` ...
+    column: Array  # a move: where byte[column] & mask >= least and the state is `here` ...
     mask: Array
-    rank: Array
+    least: Array
     here: Array
     there: Array  # ... the state becomes `there`
     vote_starts: Array  # each tree's first vote, then the total
@@ -31,7 +31,7 @@ def sweep_tables(forest: Forest) -> SweepTables:
     trees, ranks = forest.trees, forest.ranks
     assert ranks is not None
     count = len(trees.roots)
-    under = trees.leaf_counts(most=1 << 30)
+    under = forest.leaf_counts(most=1 << 30)
 
     # Unfold all trees at once, a level at a time. A shared subtree appears once for each parent.
     levels = [(np.arange(count), trees.roots, np.zeros(count, np.int64))]
@@ -59,7 +59,7 @@ def sweep_tables(forest: Forest) -> SweepTables:
         move_starts=np.searchsorted(tree[moves], np.arange(count + 1)),
         column=ranks.term_column[term],
         mask=ranks.term_mask[term],
-        rank=ranks.term_rank[term],
+        least=ranks.term_least[term],
         here=here[moves],
         there=here[moves] + under[trees.left[code[moves]]],
         vote_starts=np.searchsorted(voter, np.arange(count + 1)),

@@ -4,6 +4,7 @@ A row becomes a list of keys: the ordinal of each feature, once for each side th
 A node is two words, a cut and `child << bits | column`, and its children lie side by side, so a step
 is `child + (keys[column] > cut)`. A leaf reads column 0, whose key exceeds nothing, and is its own
 child. Walks that have ended therefore stay put while others go on. A leaf's cut is its number.
+Keys and cuts have their sign bit flipped, to compare as unsigned.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ import numpy as np
 
 from onnxjit.ir import ordinals
 from onnxjit.ir.forest import Cuts, Forest, Trees
-from onnxjit.ir.types import INT32, INT64, Array
+from onnxjit.ir.types import Array
 
 
 class WalkTables(NamedTuple):
@@ -22,6 +23,8 @@ class WalkTables(NamedTuple):
     bits: int
     feature: Array  # of each column from 1 on
     nan_key: Array
+    node_spans: Array  # [roots, 2]: the first and last slot under each root
+    leaf_spans: Array  # and its first and last leaf
 
 
 def walk_tables(forest: Forest, roots: Array) -> WalkTables:
@@ -38,12 +41,27 @@ def walk_tables(forest: Forest, roots: Array) -> WalkTables:
     codes[lead::2], codes[lead + 1 :: 2] = trees.left, trees.right
     bits = max(8, len(sides).bit_length())
     narrow = tests.dtype.itemsize == 4 and len(codes) << bits <= 1 << 32
-    nodes = np.empty((len(codes), 2), INT32 if narrow else INT64)
+    nodes = np.empty((len(codes), 2), np.uint32 if narrow else np.uint64)
+    sign = -1 << 8 * nodes.itemsize - 1
     nodes[:, 0], nodes[:, 1] = ~codes, np.arange(len(codes)) << bits
     slots = np.flatnonzero(codes >= 0)
     node = codes[slots]
-    nodes[slots, 0], nodes[slots, 1] = cut[node], (lead + 2 * node) << bits | column[node] + 1
-    return WalkTables(nodes, bits, sides // 2, np.where(sides % 2, infinity + 1, -infinity - 1))
+    nodes[slots, 0], nodes[slots, 1] = (
+        cut[node] ^ sign,
+        (lead + 2 * node) << bits | column[node] + 1,
+    )
+    nan_key = np.where(sides % 2, infinity + 1, -infinity - 1)
+
+    every_leaf = np.arange(len(forest.leaves.values) + 1)
+    own = lead + 2 * np.arange(len(cut))
+    node_spans = [
+        trees.gathered(np.minimum, np.full(len(every_leaf), len(codes)), own)[roots],
+        trees.gathered(np.maximum, every_leaf * 0, own + 1)[roots],
+    ]
+    leaf_spans = [trees.gathered(pick, every_leaf)[roots] for pick in (np.minimum, np.maximum)]
+    return WalkTables(
+        nodes, bits, sides // 2, nan_key, np.stack(node_spans, 1), np.stack(leaf_spans, 1)
+    )
 
 
 def _search_sets(trees: Trees, tests: Cuts, nan: int) -> tuple[Trees, Array]:

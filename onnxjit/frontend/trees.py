@@ -136,15 +136,14 @@ def _forest(
     operation: str,
 ) -> Forest:
     leaf, target, weight = votes
-    levels = trees.levels()
-    if sum(map(len, levels)) < len(trees.feature):
+    if sum(map(len, trees.levels)) < len(trees.feature):
         raise ModelError("a tree has a cycle: some node is its own descendant.")
     if targets < 1:
         raise ModelError("it has no targets or classes.")
     _check_range(trees.feature, 1 << 31, "nodes_featureids")
     _check_range(target, targets, "the list of target or class ids")
 
-    first = _sole_targets(trees, levels, leaves, leaf, target) if targets > 1 else trees.roots * 0
+    first = _sole_targets(trees, leaves, leaf, target) if targets > 1 else trees.roots * 0
     width = targets if first is None else 1
     if leaves * width > MOST_LEAF_VALUES:
         raise UnsupportedError(
@@ -163,18 +162,11 @@ def _forest(
     return Forest(trees, tests, table, targets, operation)
 
 
-def _sole_targets(
-    trees: Trees, levels: list[Array], leaves: int, leaf: Array, target: Array
-) -> Array | None:
+def _sole_targets(trees: Trees, leaves: int, leaf: Array, target: Array) -> Array | None:
     """The target of each tree, unless some tree votes for several."""
-    # A leaf's code is negative, so leaves fill these arrays from the end.
-    low = np.full(len(trees.feature) + leaves, np.iinfo(np.int64).max)
-    high = np.full_like(low, -1)
-    np.minimum.at(low, ~leaf, target)
-    np.maximum.at(high, ~leaf, target)
-    for level in reversed(levels):
-        left, right = trees.left[level], trees.right[level]
-        low[level] = np.minimum(low[left], low[right])
-        high[level] = np.maximum(high[left], high[right])
-    several = (low[trees.roots] < high[trees.roots]).any()
-    return None if several else np.maximum(high[trees.roots], 0)
+    low, high = np.full(leaves, np.iinfo(np.int64).max), np.full(leaves, -1)
+    np.minimum.at(low, leaf, target)
+    np.maximum.at(high, leaf, target)
+    low = trees.gathered(np.minimum, low)[trees.roots]
+    high = trees.gathered(np.maximum, high)[trees.roots]
+    return None if (low < high).any() else np.maximum(high, 0)

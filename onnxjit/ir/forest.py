@@ -7,8 +7,10 @@ them, `Cuts` on ordinals, and `Ranks` on bytes. A test that holds sends a row ri
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +20,7 @@ from onnxjit.ir.sizes import Bindings
 from onnxjit.ir.types import FLOAT64, Array, DType, TensorType, Type
 
 RANK_CUTS = 255  # cuts in one byte column
-PLANE_BITS = 7  # intervals in one byte column; the sign bit stays clear for signed comparisons
+PLANE_BITS = 8  # intervals in one byte column
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,7 @@ class Trees:
             nan_right=self.nan_right ^ nodes,
         )
 
+    @cached_property
     def levels(self) -> list[Array]:
         """Groups of nodes, each after all its parents. Nodes in or under a cycle are missing."""
         children = np.stack([self.left, self.right], axis=1)
@@ -56,13 +59,18 @@ class Trees:
             level = reached[waiting[reached] == 0]
         return levels
 
-    def leaf_counts(self, most: int) -> Array:
-        """The paths under each node or leaf, capped at `most`, for indexing by child code."""
-        codes = np.concatenate([self.roots, self.left, self.right])
-        counts = np.ones(len(self.left) - codes.min(initial=0), np.int64)
-        for level in reversed(self.levels()):
-            counts[level] = np.minimum(counts[self.left[level]] + counts[self.right[level]], most)
-        return counts
+    def gathered(
+        self, combine: Callable[[Array, Array], Array], leaves: Array, nodes: Array | None = None
+    ) -> Array:
+        """Combines a value for each leaf, and perhaps each node, up the trees.
+
+        The result is indexed by child code: negative ones find the leaves, from the end.
+        """
+        result = np.concatenate([np.zeros(len(self.left), leaves.dtype), leaves[::-1]])
+        for level in reversed(self.levels):
+            below = combine(result[self.left[level]], result[self.right[level]])
+            result[level] = below if nodes is None else combine(below, nodes[level])
+        return result
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,9 +136,9 @@ class Cuts:
 
 @dataclass(frozen=True, eq=False)
 class Ranks:
-    """Each input becomes a few signed bytes, and a node tests `byte & mask > rank` in any term.
+    """Each input becomes a few bytes, and a node tests `byte & mask >= least` in any term.
 
-    The byte of a rank column counts the cuts below the input, from -128. That of a plane column
+    The byte of a rank column counts the cuts below the input. That of a plane column
     has one bit for each of its intervals. Rank columns are numbered first; terms are sorted.
     """
 
@@ -142,7 +150,7 @@ class Ranks:
     term_node: Array
     term_column: Array
     term_mask: Array
-    term_rank: Array
+    term_least: Array
 
     def holds(self, trees: Trees, x: Array, nodes: Array) -> Array:
         walk, term = np.nonzero(nodes[:, None] == self.term_node)
@@ -151,11 +159,11 @@ class Ranks:
         byte = np.empty(len(term), np.int64)
         ranked = column[~plane]
         counted = ~np.isnan(x[walk[~plane]]) | self.rank_nan_right[ranked]
-        byte[~plane] = (key[~plane] > self.rank_cuts[ranked]).sum(axis=1) * counted - 128
+        byte[~plane] = (key[~plane] > self.rank_cuts[ranked]).sum(axis=1) * counted
         bounds = self.plane_bounds[column[plane] - len(self.rank_feature)]
         inside = (bounds[..., 0] < key[plane]) & (key[plane] <= bounds[..., 1])
         byte[plane] = inside @ (1 << np.arange(PLANE_BITS))
-        held = byte & self.term_mask[term] > self.term_rank[term]
+        held = byte & self.term_mask[term] >= self.term_least[term]
         return np.bincount(walk[held], minlength=len(nodes)) > 0
 
 
@@ -189,6 +197,11 @@ class Forest(Primitive):
             cells = totals[:, first : first + self.leaves.values.shape[1]]
             combine(cells, self.leaves.values[~at], out=cells)
         return [totals]
+
+    def leaf_counts(self, most: int) -> Array:
+        """The paths under each child code, capped, since shared subtrees multiply them."""
+        ones = np.ones(len(self.leaves.values), np.int64)
+        return self.trees.gathered(lambda a, b: np.minimum(a + b, most), ones)
 
     @property
     def nothing(self) -> float:

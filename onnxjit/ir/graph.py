@@ -14,7 +14,7 @@ import numpy as np
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.sizes import Bindings, Poly, Shape, Size, Symbol
-from onnxjit.ir.types import Array, DType, TensorType, Type
+from onnxjit.ir.types import STRING, Array, DType, TensorType, Type
 
 Item = TypeVar("Item")
 
@@ -103,6 +103,12 @@ class Node:
     def output(self) -> Value:
         (only,) = self.outputs
         return only
+
+    @property
+    def has_strings(self) -> bool:
+        """Kernels hold only numbers, so such a node runs on the host and fuses with nothing."""
+        types = (value.type for value in self.inputs + self.outputs)
+        return any(isinstance(kind, TensorType) and kind.dtype == STRING for kind in types)
 
     def reading(self, replacements: Mapping[Value, Value]) -> Node:
         inputs = tuple(replacements.get(value, value) for value in self.inputs)

@@ -18,7 +18,6 @@ from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Graph, Node, Value
 from onnxjit.ir.loops import Map, Reduce
 from onnxjit.ir.sizes import Axis, Shape, Size, Variable
-from onnxjit.ir.types import STRING
 from onnxjit.ir.views import Reshape
 from onnxjit.passes.rewriting import body_of
 
@@ -26,7 +25,9 @@ MOST_PARTS = 160  # of one body; bounds compile time, registers and recursion
 
 
 def fuse_elementwise(graph: Graph) -> Graph:
-    bodies = {n: body_of(n) for n in graph.nodes if isinstance(n.op, Map | Reduce) and _numeric(n)}
+    bodies = {
+        n: body_of(n) for n in graph.nodes if isinstance(n.op, Map | Reduce) and not n.has_strings
+    }
     origins = {node: node.origins for node in bodies}
     readers = graph.users()
     results = set(graph.outputs)
@@ -64,10 +65,6 @@ def fuse_elementwise(graph: Graph) -> Graph:
     return graph.with_nodes(rebuilt(node) for node in graph.nodes if node not in gone)
 
 
-def _numeric(node: Node) -> bool:
-    return all(value.dtype != STRING for value in node.inputs + node.outputs)
-
-
 def _is_free(definition: Expr) -> bool:
     parts = expr.walk(definition)
     moves = all(part.op in ("load", "index", "const", "cast") for part in parts)
@@ -102,7 +99,7 @@ def _repeats(indices: Shape, space: Shape, value: Value) -> bool:
 
 def _as_load(node: Node) -> Expr | None:
     """A reshape that only splits axes, as a load. One that merges them would need division."""
-    if not isinstance(node.op, Reshape) or not _numeric(node):
+    if not isinstance(node.op, Reshape) or node.has_strings:
         return None
     shape = node.op.shape
     remaining = ((a, size) for a, size in zip(sizes.axes(len(shape)), shape, strict=True))

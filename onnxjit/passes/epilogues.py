@@ -9,11 +9,10 @@
 from __future__ import annotations
 
 from onnxjit.ir import expr
-from onnxjit.ir.builder import close, make_node, merged_origins, reopen
+from onnxjit.ir.builder import close, make_node, merged_origins
 from onnxjit.ir.graph import Graph, Node
 from onnxjit.ir.loops import Map
 from onnxjit.ir.matmul import MatMul
-from onnxjit.ir.types import STRING
 from onnxjit.passes.dead_code import remove_dead_code
 from onnxjit.passes.rewriting import Producers, body_of, is_aligned, rewrite
 
@@ -24,7 +23,7 @@ def fuse_epilogues(graph: Graph) -> Graph:
     private = {value for value in private if len(users[value]) == 1}
 
     def fuse(node: Node, producers: Producers) -> list[Node] | None:
-        if not isinstance(node.op, Map) or any(value.dtype == STRING for value in node.inputs):
+        if not isinstance(node.op, Map) or node.has_strings:
             return None
         body, shape = body_of(node), node.op.shape
         for value in reversed(node.inputs):
@@ -35,8 +34,7 @@ def fuse_epilogues(graph: Graph) -> Graph:
                 and all(is_aligned(a, shape) for a in accesses)
             ):
                 product = producers[value]
-                assert isinstance(product.op, MatMul)
-                inner = dict.fromkeys(accesses, reopen(product.op.epilogue, product.inputs))
+                inner = dict.fromkeys(accesses, body_of(product))
                 fused = expr.rewrite(body, lambda part, inner=inner: inner.get(part, part))  # type: ignore[misc]
                 epilogue, inputs = close(fused, leading=product.inputs[:2])
                 return [make_node(MatMul(epilogue), inputs, merged_origins(product, node))]

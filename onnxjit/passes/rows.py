@@ -1,4 +1,4 @@
-"""Fuses neighbouring loops that work row by row, such as those of a softmax.
+"""Fuses neighbouring loops that work row by row, such as a softmax or a small network.
 
     %1: float32[N, 1] = reduce add over [8] { %0[i0, i2] }
     %2: float32[N, 8] = map { %0[i0, i1] / %1[i0, 0] }
@@ -15,13 +15,14 @@ from collections.abc import Iterator
 
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.builder import merged_origins
-from onnxjit.ir.graph import Graph, Literal, Node, Value
+from onnxjit.ir.graph import Constant, Graph, Literal, Node, Value
 from onnxjit.ir.loops import Map, Reduce, Rows
+from onnxjit.ir.matmul import MatMul
 from onnxjit.ir.sizes import Shape
-from onnxjit.ir.types import STRING
 from onnxjit.passes.rewriting import body_of, is_aligned
 
 MOST_STAGES = 8
+MOST_WEIGHT_BYTES = 1 << 17  # of a product that joins, since every block reads them again
 MOST_ROW_WORK = 1 << 15  # elements; a longer row leaves the cache and divides badly among threads
 
 
@@ -58,23 +59,28 @@ def _groups(graph: Graph) -> Iterator[tuple[list[Node], int]]:
 
 def _shared_rank(group: list[Node]) -> int:
     """How many leading axes the loops can share, or 0 if they should stay apart."""
-    loops = [node.op for node in group if isinstance(node.op, Map | Reduce)]
-    values = [value for node in group for value in node.inputs + node.outputs]
-    if len(loops) < len(group) or any(value.dtype == STRING for value in values):
-        return 0
-    made = {node.output for node in group}
     earlier = {value for node in group[:-1] for value in node.inputs + node.outputs}
-    if not earlier.intersection(group[-1].inputs):
+    if not all(map(_may_join, group)) or not earlier.intersection(group[-1].inputs):
         return 0
+    made, shapes = {node.output for node in group}, [node.output.shape for node in group]
+    spaces = [node.op.space for node in group if isinstance(node.op, Map | Reduce)]
     accesses = [a for node in group for a in expr.loads(body_of(node)) if a.detail in made]
     # The last axis stays out of the rows, so that each loop has one to vectorise.
-    inner = max(axis for op in loops for axis, size in enumerate((0, *op.space)) if size != 1) - 1
-    for rank in range(min(max(inner, 1), *(len(op.shape) for op in loops)), 0, -1):
-        rows = loops[0].shape[:rank]
-        same = all(op.shape[:rank] == rows for op in loops)
-        if same and all(is_aligned(access, rows) for access in accesses):
-            return rank if all(_is_short(op.space[rank:]) for op in loops) else 0
+    inner = max((n for space in spaces for n, size in enumerate(space) if size != 1), default=1)
+    most = max(inner, 1) if len(spaces) == len(group) else 1
+    for rank in range(min(most, *map(len, shapes)), 0, -1):
+        rows = shapes[0][:rank]
+        if all(s[:rank] == rows for s in shapes) and all(is_aligned(a, rows) for a in accesses):
+            return rank if all(_is_short(space[rank:]) for space in spaces) else 0
     return 0
+
+
+def _may_join(node: Node) -> bool:
+    if isinstance(node.op, MatMul):
+        table, weights = node.inputs[:2]
+        small = isinstance(weights, Constant) and weights.array.nbytes <= MOST_WEIGHT_BYTES
+        return small and len(table.shape) == 2
+    return isinstance(node.op, Map | Reduce) and not node.has_strings
 
 
 def _is_short(row: Shape) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from onnxjit.codegen.kernel import Address, Argument, Launch
+from onnxjit.codegen.kernel import Address, Argument, Kernel, Launch
 from onnxjit.errors import InputError
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Literal, Value, concrete
@@ -120,6 +120,8 @@ class Plan:
         """An argument as the number of a base and an offset from it."""
         if isinstance(argument, np.ndarray):
             return 0, argument.ctypes.data
+        if isinstance(argument, Kernel):
+            return 0, self._segment.entries[argument]
         if not isinstance(argument, Address):
             return 0, self._number(argument)
         buffer = self._segment.buffer(argument.value)

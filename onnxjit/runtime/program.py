@@ -16,7 +16,6 @@ from onnxjit.ir.graph import Graph, Literal, Node, Value, bind_shapes, symbols
 from onnxjit.ir.guard import Guard, Variant
 from onnxjit.ir.sizes import Bindings
 from onnxjit.ir.structure import Control, Defer, Host, Measure
-from onnxjit.ir.types import STRING
 from onnxjit.runtime.engine import Engine
 from onnxjit.runtime.plan import Plan, Runner
 from onnxjit.runtime.recent import remember
@@ -163,9 +162,7 @@ class Specializer:
 
 
 def _on_host(node: Node) -> bool:
-    if isinstance(node.op, Host | Measure | Control | Defer):
-        return True
-    return any(value.dtype == STRING for value in node.inputs + node.outputs)
+    return isinstance(node.op, Host | Measure | Control | Defer) or node.has_strings
 
 
 def _stages(graph: Graph, engine: Engine) -> Iterator[Stage]:

@@ -49,9 +49,10 @@ class Segment:
             for node in [*nodes, *copies]
             for step in steps(node)
         ]
-        self.entries = {
-            launch.kernel: engine.load(launch.kernel) for task in self.tasks for launch in task.step
-        }
+        kernels = (
+            kernel for task in self.tasks for launch in task.step for kernel in launch.kernels
+        )
+        self.entries = {kernel: engine.load(kernel) for kernel in kernels}
         self.lifetimes = self._lifetimes()
 
     def buffer(self, value: Value) -> Value:

@@ -52,7 +52,7 @@ def optimized(kernel: Kernel, symbol: str) -> llvm.ModuleRef:
             item.linkage = "internal"
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
-    options.loop_unrolling = False  # loops that are short and fixed still unroll in full
+    options.loop_unrolling = True
     passes = llvm.create_pass_builder(_target(), options)
     passes.getModulePassManager().run(module, passes)
     return module

@@ -16,6 +16,7 @@ from contextlib import ExitStack, contextmanager
 
 from onnxjit.codegen import render
 from onnxjit.codegen.cpu.lanes import VOCABULARY, LaneRenderer
+from onnxjit.codegen.cpu.matmul import BLOCK_ROWS, ProductWriter
 from onnxjit.codegen.cpu.nests import Nest, arrange, vectorize
 from onnxjit.codegen.kernel import ALIGNMENT, Address, Launch
 from onnxjit.codegen.source import Source
@@ -23,6 +24,7 @@ from onnxjit.ir import scalars, sizes
 from onnxjit.ir.builder import read, reopen
 from onnxjit.ir.graph import Node, Value
 from onnxjit.ir.loops import Map, Reduce, Rows
+from onnxjit.ir.matmul import MatMul
 from onnxjit.ir.sizes import Axis, Size
 from onnxjit.ir.types import FLOAT32, FLOAT64
 from onnxjit.ir.views import Concat
@@ -61,6 +63,10 @@ def rows_launch(node: Node) -> Launch:
     total = sum(row_bytes.values())
     fitting = min(BLOCK_BYTES // max(total, 1), 256) if isinstance(total, int) else 4
     block = 1 << max(fitting.bit_length() - 1, 0)
+    if any(isinstance(stage.op, MatMul) for stage in stages.nodes):
+        block = grain = BLOCK_ROWS
+    else:
+        grain = min(block, 16)
 
     names: dict[Value, str] = {}
     scratch: Size = 0
@@ -70,21 +76,27 @@ def rows_launch(node: Node) -> Launch:
         stem = "y" if value in stages.outputs else "x"
         return names.get(value) or source.pointer(Address(outer.get(value, value)), stem)
 
-    with source.block(f"for top in range(start, stop, {block})"):
-        source.line(f"bottom = minimum(top + {block}, stop)")
+    with source.block(f"for low in range(start, stop, {block})"):
+        source.line(f"high = minimum(low + {block}, stop)")
         for value, size in row_bytes.items():
             # Shifted back by the rows above, so that it is indexed like the whole tensor.
-            place = f"{source.size(scratch)} - top * {source.size(size)}"
+            place = f"{source.size(scratch)} - low * {source.size(size)}"
             names[value] = source.let(
                 "t", f"carve(scratch, {place}, {render.constant(0, value.dtype)})"
             )
             scratch += sizes.ceil_divide(block * size, ALIGNMENT) * ALIGNMENT
         for stage in stages.nodes:
+            if isinstance(stage.op, MatMul):
+                product = ProductWriter(stage, source, pointer)
+                product.write_all_panels()
+                cost += product.cost
+                continue
             nest = vectorize(arrange(_nest(stage, pointer(stage.output), pointer), rank), block)
-            _NestWriter(source, nest, "top", "bottom").write()
+            _NestWriter(source, nest, "low", "high").write()
             cost += _time(nest)
+    rows = sizes.product(node.outputs[0].shape[:rank])
     strategy = f"{len(stages.nodes)} loops over blocks of {block} rows"
-    return Launch(*source.finish(), strategy, nest.extents[0], cost, min(block, 16), scratch)
+    return Launch(*source.finish(), strategy, rows, cost, grain, scratch)
 
 
 def _nest(node: Node, target: str, pointer: Callable[[Value], str]) -> Nest:

@@ -14,6 +14,7 @@ FEATURES: str = (
 X86 = TRIPLE.startswith("x86_64")
 ARM = TRIPLE.startswith(("aarch64", "arm64"))
 AVX512 = {"+avx512f", "+avx512bw", "+avx512dq", "+avx512vl"}.issubset(FEATURES.split(","))
+BYTE_PERMUTES = AVX512 and "+avx512vbmi" in FEATURES.split(",")
 AVX2 = "+avx2" in FEATURES.split(",")
 
 VECTOR_BYTES = 64 if AVX512 else 32 if AVX2 else 16

@@ -1,26 +1,20 @@
 """Writes the kernel of a matrix product.
 
 Constant weights are packed into panels as wide as a register tile. One piece of work is a block of
-rows times one panel, so the panel stays in cache while tiles move down the rows:
-
-    tile0 = zero_tile(x0, 6, 64)
-    for k in range(50):
-        tile0 = add_outer(tile0, x0, 50 * top + k, 50, load(w0, 64 * k + 50 * column, 64))
-    store_tile(held, 0, 64, tile0)
-
-The epilogue then runs over the tile a row at a time, which keeps its code small.
+rows times one panel, so the panel stays in cache while tiles move down the rows. The inner loop is
+in templates/tile.py. The epilogue runs over each tile a row at a time, which keeps its code small.
 """
 
 from __future__ import annotations
 
-from contextlib import ExitStack
-from functools import cached_property
+from collections.abc import Callable
 
 import numpy as np
 
 from onnxjit.codegen import render
 from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.lanes import VOCABULARY, LaneRenderer
+from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.kernel import Address, Launch, table
 from onnxjit.codegen.source import Source
 from onnxjit.ir import expr, sizes
@@ -33,8 +27,8 @@ from onnxjit.ir.types import Array, DType
 BLOCK_ROWS = 48
 PICOSECONDS = 140  # for one vector's multiply-add
 
-_NAMES = {Axis(n): name for n, name in enumerate(["item", "batch", "top", "row", "k", "column"])}
-ITEM, BATCH, TOP, ROW, K, COLUMN = map(sizes.of, _NAMES)
+_NAMES = {Axis(n): name for n, name in enumerate(["item", "batch", "top", "row", "column"])}
+ITEM, BATCH, TOP, ROW, COLUMN = map(sizes.of, _NAMES)
 _COLUMN = list(_NAMES)[-1]
 
 
@@ -59,14 +53,32 @@ def pack(weights: Array, lanes: int) -> Array:
 
 
 def matmul_launch(node: Node) -> Launch:
-    return _ProductWriter(node).launch()
+    source = Source(VOCABULARY)
+    writer = ProductWriter(
+        node, source, lambda v: source.pointer(Address(v), "y" if v is node.output else "x")
+    )
+    index, blocks = writer.index, sizes.ceil_divide(writer.rows, BLOCK_ROWS)
+    with source.block("for item in range(start, stop)"):
+        if writer.batch_rank:
+            batch, block, panel = sizes.unravel(ITEM, (writer.batches, blocks, writer.panels))
+            source.line(f"batch = {index(batch)}")
+        else:
+            block, panel = sizes.unravel(ITEM, (blocks, writer.panels))
+        source.line(f"low = {index(block * BLOCK_ROWS)}")
+        source.line(f"high = minimum(low + {BLOCK_ROWS}, {source.size(writer.rows)})")
+        source.line(f"column = {index(panel * writer.lanes)}")
+        writer.write_panel()
+    strategy = f"product in {writer.height} x {writer.lanes} tiles"
+    return Launch(*source.finish(), strategy, writer.batches * blocks * writer.panels, writer.cost)
 
 
-class _ProductWriter:
-    def __init__(self, node: Node) -> None:
+class ProductWriter:
+    """Writes the code for the rows from `low` to `high`."""
+
+    def __init__(self, node: Node, source: Source, pointer: Callable[[Value], str]) -> None:
         assert isinstance(node.op, MatMul)
-        self.source = Source(VOCABULARY)
-        self.index = render.Renderer(self.source, _NAMES).index
+        self.source, self._pointer = source, pointer
+        self.index = render.Renderer(source, _NAMES).index
         self.epilogue = reopen(node.op.epilogue, node.inputs)
         self.a, self.b, self.y = *node.inputs[:2], node.output
         # Against one matrix, all the leading axes are rows.
@@ -76,83 +88,63 @@ class _ProductWriter:
         self.batches, self.rows = sizes.product(batch), sizes.product(rows)
         self.depth, self.columns = self.a.shape[-1], self.y.shape[-1]
         self.height, self.lanes = tile_shape(self.columns, self.a.dtype)
+        self.panels = sizes.ceil_divide(self.columns, self.lanes)
+        vectors = self.panels * (self.lanes * self.a.dtype.itemsize // machine.VECTOR_BYTES)
+        self.cost = self.batches * self.rows * vectors * (self.depth + 8) * PICOSECONDS
+        self.held = source.name("held")
 
-    def launch(self) -> Launch:
-        source, lanes = self.source, self.lanes
-        panels = sizes.ceil_divide(self.columns, lanes)
-        blocks = sizes.ceil_divide(self.rows, BLOCK_ROWS)
-        source.line(f"held = local({self.height * lanes}, {self._pointer(self.a)})")
-        with source.block("for item in range(start, stop)"):
-            if self.batch_rank:
-                batch, block, panel = sizes.unravel(ITEM, (self.batches, blocks, panels))
-                source.line(f"batch = {self.index(batch)}")
-            else:
-                block, panel = sizes.unravel(ITEM, (blocks, panels))
-            source.line(f"top = {self.index(block * BLOCK_ROWS)}")
-            source.line(f"bottom = minimum(top + {BLOCK_ROWS}, {source.size(self.rows)})")
-            source.line(f"column = {self.index(panel * lanes)}")
-            active = str(lanes)
-            if self.columns % lanes != 0:
-                active = source.let(
-                    "active", f"first({self.index(self.columns - COLUMN)}, {lanes})"
-                )
-            with source.block("while top < bottom"):
-                self._tallest_tile(active)
-                with source.block("for row in range(top, top + count)"):
-                    self._finish_row(active)
-                source.line("top += count")
-        vectors = lanes * self.a.dtype.itemsize // machine.VECTOR_BYTES
-        cost = self.batches * self.rows * panels * (self.depth + 8) * vectors * PICOSECONDS
-        strategy = f"product in {self.height} x {lanes} tiles"
-        return Launch(*source.finish(), strategy, self.batches * blocks * panels, cost)
+    def write_all_panels(self) -> None:
+        columns = self.source.size(self.columns)
+        with self.source.block(f"for column in range(0, {columns}, {self.lanes})"):
+            self.write_panel()
 
-    def _tallest_tile(self, active: str) -> None:
-        """Three heights cover any remainder of rows with little waste. Fixed rows need two."""
-        heights = [self.height, 4, 1]
-        if isinstance(self.rows, int):
-            heights = [self.height] * (self.rows >= self.height) + [self.rows % self.height]
-        *taller, last = [height for height in heights if height] or [1]
-        with ExitStack() as stack:
-            for height in taller:
-                with self.source.block(f"if bottom - top >= {height}"):
-                    self._tile(height, active)
-                stack.enter_context(self.source.block("else"))
-            self._tile(last, active)
+    def write_panel(self) -> None:
+        """The panel that starts at `column`."""
+        source, lanes, active = self.source, self.lanes, str(self.lanes)
+        if self.columns % lanes != 0:
+            active = source.let("active", f"first({source.size(self.columns)} - column, {lanes})")
+        source.line(f"{self.held} = local({self.height * lanes}, {self._pointer(self.a)})")
+        source.line("top = low")
+        with source.block("while top < high"):
+            self._multiply()
+            with source.block("for row in range(top, top + count)"):
+                self._finish_row(active)
+            source.line("top += count")
 
-    def _tile(self, height: int, active: str) -> None:
-        source, a, depth = self.source, self._pointer(self.a), self.source.size(self.depth)
-        if isinstance(self.b, Constant) and not self.batch_rank:
-            b = source.pointer(self._packed, "w")
-            weights = f"load({b}, {self.index(COLUMN * self.depth + K * self.lanes)}, {self.lanes})"
+    def _multiply(self) -> None:
+        source, index, lanes, dtype = self.source, self.index, self.lanes, self.a.dtype
+        packs = isinstance(self.b, Constant) and not self.batch_rank
+        if isinstance(self.b, Constant) and packs:
+            b, b_at = source.pointer(pack(self.b.array, lanes), "w"), COLUMN * self.depth
         else:
-            b_at = self.index(self._matrix(self.b) + K * self.columns + COLUMN)
-            weights = f"load({self._pointer(self.b)}, {b_at}, {active})"
-        a_at = self.index(self._matrix(self.a) + TOP * self.depth + K)
-        tile = source.let("tile", f"zero_tile({a}, {height}, {self.lanes})")
-        with source.block(f"for k in range({depth})"):
-            source.line(f"{tile} = add_outer({tile}, {a}, {a_at}, {depth}, {weights})")
-        source.line(f"store_tile(held, 0, {self.lanes}, {tile})")
-        source.line(f"count = {height}")
+            b, b_at = self._pointer(self.b), self._matrix(self.b) + COLUMN
+        ragged = not packs and self.columns % lanes != 0
+        template = Template(ROWS=self.height, LANES=lanes, RAGGED=ragged)
+        tile = template.routine("tile", "multiply", (None, None, None, dtype, dtype, None, dtype))
+        arguments = [
+            "high - top",
+            source.size(self.depth),
+            index(self.columns - COLUMN),
+            f"advance({self._pointer(self.a)}, {index(self._matrix(self.a) + TOP * self.depth)})",
+            f"advance({b}, {index(b_at)})",
+            source.size(lanes if packs else self.columns),
+            self.held,
+        ]
+        source.line(f"count = invoke({source.routine(tile, 'multiply')}, {', '.join(arguments)})")
 
     def _finish_row(self, active: str) -> None:
         renderer = LaneRenderer(self.source, _NAMES, _COLUMN, self.lanes, active)
         change: dict[Variable, Size] = {Axis(n): index for n, index in enumerate(self.at)}
         body = render.flatten(expr.substitute(self.epilogue, change), self._pointer)
-        product = self.source.let("v", f"load(held, {self.lanes} * (row - top), {self.lanes})")
+        product = self.source.let(
+            "v", f"load({self.held}, {self.lanes} * (row - top), {self.lanes})"
+        )
         for access in expr.loads(body):
             if access.detail == PRODUCT:
                 renderer.provide(access, product)
         renderer.store(render.flatten(read(self.y, self.at), self._pointer), renderer.value(body))
 
-    @cached_property
-    def _packed(self) -> Array:
-        assert isinstance(self.b, Constant)
-        return pack(self.b.array, self.lanes)
-
     def _matrix(self, value: Value) -> Size:
         """Where the batch's matrix starts."""
         strides = sizes.row_major_strides(value.shape)
         return sum(self.at[n] * strides[n] for n in range(self.batch_rank) if value.shape[n] != 1)
-
-    def _pointer(self, value: Value) -> str:
-        return self.source.pointer(Address(value), "y" if value is self.y else "x")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from onnxjit.codegen.cpu.forests import forest_step
 from onnxjit.codegen.cpu.loops import concat_launches, loop_launch, rows_launch
 from onnxjit.codegen.cpu.matmul import matmul_launch
-from onnxjit.codegen.cpu.templates import instantiate
+from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.kernel import Address, Argument, Launch, Step
 from onnxjit.ir.forest import Forest
 from onnxjit.ir.graph import Node
@@ -38,4 +38,6 @@ def steps(node: Node) -> list[Step]:
 
 def _serial(node: Node, name: str, **arguments: Argument) -> Step:
     size = node.inputs[0].tensor.size
-    return (Launch(*instantiate("indices", name, {}, **arguments), name, size, 400 * size, size),)
+    return (
+        Launch(*Template(**arguments).instantiate("indices", name), name, size, 400 * size, size),
+    )

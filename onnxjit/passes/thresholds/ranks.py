@@ -1,10 +1,10 @@
 """Replaces thresholds by their ranks, so that inputs become bytes and 64 rows fit one register.
 
-    x[3] > 0.5,  x[3] > 1.5           byte[0] > -128,  byte[0] > -127
-    x[7] in {1, 4}                    byte[1] & 0b11 > 0
+    x[3] > 0.5,  x[3] > 1.5           byte[0] >= 1,  byte[0] >= 2
+    x[7] in {1, 4}                    byte[1] & 0b11 >= 1
 
 A feature gets a byte column for every 255 cuts and for each direction in which its NaNs go, and one
-for every 7 members of its sets. Only forests of small trees are ranked: deep trees are walked, and
+for every 8 members of its sets. Only forests of small trees are ranked: deep trees are walked, and
 a walk reads too few of their thresholds to repay it.
 """
 
@@ -34,7 +34,7 @@ def _rank(node: Node, _: Producers) -> list[Node] | None:
     trees = forest.trees
     if len(trees.feature) >= MOST_LEAVES * len(trees.roots):
         return None
-    if trees.leaf_counts(MOST_LEAVES + 1)[trees.roots].max() > MOST_LEAVES:
+    if forest.leaf_counts(MOST_LEAVES + 1)[trees.roots].max() > MOST_LEAVES:
         return None
     ranked = dataclasses.replace(forest, ranks=_ranks(trees, forest.tests))
     return [dataclasses.replace(node, op=ranked)]
@@ -72,8 +72,8 @@ def _ranks(trees: Trees, tests: Cuts) -> Ranks:
         plane_bounds=bounds,
         term_node=term_node[order],
         term_column=np.concatenate([rank_column, len(rank_group) + pairs[:, 1]])[order],
-        term_mask=np.concatenate([np.full(len(plain), -1), masks])[order],
-        term_rank=np.concatenate([rank - 128, np.zeros(len(pairs), np.int64)])[order],
+        term_mask=np.concatenate([np.full(len(plain), 0xFF), masks])[order],
+        term_least=np.concatenate([rank + 1, np.ones(len(pairs), np.int64)])[order],
     )
 
 

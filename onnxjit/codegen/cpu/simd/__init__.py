@@ -8,5 +8,6 @@ from math import inf, nan
 from onnxjit.codegen.cpu.simd.arithmetic import *  # noqa: F403
 from onnxjit.codegen.cpu.simd.memory import *  # noqa: F403
 from onnxjit.codegen.cpu.simd.shuffles import *  # noqa: F403
+from onnxjit.codegen.cpu.simd.system import *  # noqa: F403
 from onnxjit.codegen.cpu.simd.tiles import *  # noqa: F403
 from onnxjit.codegen.cpu.simd.transcendental import *  # noqa: F403

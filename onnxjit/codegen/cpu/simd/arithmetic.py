@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -47,6 +48,7 @@ sqrt = lanewise(lambda x: x.intrinsic("sqrt"))
 floor = lanewise(lambda x: x.intrinsic("floor"))
 ceil = lanewise(lambda x: x.intrinsic("ceil"))
 rint = lanewise(lambda x: x.intrinsic("rint"))
+shortfall = lanewise(lambda a, b: b.intrinsic("usub.sat", a))  # of a below b, or 0; unsigned
 max_number = lanewise(lambda a, b: ((a < b) | a.compare("!=", a)).select(b, a))  # skips NaN
 min_number = lanewise(lambda a, b: ((a > b) | a.compare("!=", a)).select(b, a))
 
@@ -140,14 +142,18 @@ def ordinal(x: Any) -> Typed:
     return numeric(integer, lanes_of(x)), emit
 
 
-def _across(combine: Callable[[Reg, Reg], Reg]) -> Any:
+def _across(combine: Callable[[Reg, Reg], Reg], drops_nan: bool = False) -> Any:
     def emit(vector: Reg) -> Reg:
-        while vector.lanes and vector.lanes > 1:
-            vector = combine(*vector.pieces(vector.lanes // 2))
-        return vector.lane(0)
+        total = vector
+        while total.lanes and total.lanes > 1:
+            total = combine(*total.pieces(total.lanes // 2))
+        if drops_nan and vector.dtype.kind == "f":  # one test for all, not one in each round
+            return vector.compare("!=", vector).any().select(math.nan, total.lane(0))
+        return total.lane(0)
 
     return builtin(lambda vector: (numeric(element(vector)), emit))
 
 
 add_lanes, mul_lanes = _across(operator.add), _across(operator.mul)
-max_lanes, min_lanes = _across(larger), _across(smaller)
+max_lanes = _across(lambda a, b: (a < b).select(b, a), drops_nan=True)
+min_lanes = _across(lambda a, b: (a > b).select(b, a), drops_nan=True)

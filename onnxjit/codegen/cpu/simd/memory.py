@@ -11,7 +11,7 @@ from numba.core import cgutils
 
 from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.simd.builtin import Typed, Vector, builtin, element, lanes_of, numeric
-from onnxjit.codegen.cpu.simd.registers import I32, Pointer, Reg, call, llvm_type
+from onnxjit.codegen.cpu.simd.registers import I8, I32, Pointer, Reg, call, llvm_type
 from onnxjit.ir.types import BOOL
 
 
@@ -69,12 +69,30 @@ def carve(pointer: Any, offset: Any, example: Any) -> Typed:
 
 
 @builtin
+def advance(pointer: Any, offset: Any) -> Typed:
+    return pointer, lambda base, at: base + at
+
+
+@builtin
 def local(count: Any, example: Any) -> Typed:
     """A small array on the stack, which becomes registers once its loops are unrolled."""
     dtype = element(example)
     return types.CPointer(numeric(dtype)), lambda n, _: cgutils.alloca_once(
         n.builder, llvm_type(dtype), count.literal_value
     )
+
+
+@builtin
+def prefetch(pointer: Any, line: Any) -> Typed:
+    """Asks for a 64-byte line, counted from `pointer`, in the second-level cache."""
+
+    def emit(base: Pointer, number: Reg) -> None:
+        address = base.builder.gep(
+            base.builder.bitcast(base.value, I8.as_pointer()), [(number * 64).value]
+        )
+        call(base.builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
+
+    return types.void, emit
 
 
 def leading(count: Reg, lanes: int) -> Reg:

@@ -125,6 +125,10 @@ class Reg:
         choices = (model.like(choice).value for choice in (then, otherwise))
         return model.holding(self.builder.select(self.value, *choices))
 
+    def any(self) -> Reg:
+        bits = self.builder.bitcast(self.value, ir.IntType(self.lanes))
+        return self.holding(self.builder.icmp_unsigned("!=", bits, bits.type(0)))
+
     def times_plus(self, factor: Operand, addend: Operand) -> Reg:
         """Fused, where the processor can."""
         return self.intrinsic("fmuladd", factor, addend)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 
 from onnxjit.codegen.cpu import machine
-from onnxjit.codegen.cpu.simd.builtin import Typed, Vector, builtin, element
+from onnxjit.codegen.cpu.simd.builtin import Typed, Vector, builtin, element, lanewise
 from onnxjit.codegen.cpu.simd.memory import gather, leading, masked_load
-from onnxjit.codegen.cpu.simd.registers import Pointer, Reg, call, join, llvm_type
+from onnxjit.codegen.cpu.simd.registers import I64, Pointer, Reg, call, join, llvm_type
 from onnxjit.ir.ordinals import integer_type
 from onnxjit.ir.types import INT64
 
@@ -29,9 +30,9 @@ def iota(lanes: Any) -> Typed:
 
 @builtin
 def repeat_bytes(word: Any, lanes: Any) -> Typed:
-    """Fills a vector of int8 with the bytes of a word. Broadcasting a word is free; a byte is not."""
-    int8, count = np.dtype(np.int8), lanes.literal_value
-    return Vector(int8, count), lambda x, _: x.splat(count // x.dtype.itemsize).view(int8)
+    """Fills a vector with the bytes of a word. Broadcasting a word is free; a byte is not."""
+    uint8, count = np.dtype(np.uint8), lanes.literal_value
+    return Vector(uint8, count), lambda x, _: x.splat(count // x.dtype.itemsize).view(uint8)
 
 
 @builtin
@@ -42,11 +43,11 @@ def look_up(table: Any, offset: Any, index: Any, size: Any) -> Typed:
     """
     dtype, entries = element(table), size.literal_value
     native = machine.VECTOR_BYTES // dtype.itemsize
-    permutes = machine.AVX512 or (machine.AVX2 and dtype.itemsize == 4 and entries <= 64)
+    permutes = machine.AVX512 or (machine.AVX2 and dtype.itemsize * entries <= 256 and native > 4)
 
     def emit(base: Pointer, at: Reg, indices: Reg, _: Reg) -> Reg:
         if not permutes:
-            return gather(base + at, indices)
+            return gather(base + at, indices.view(np.dtype(f"u{indices.dtype.itemsize}")))
         pieces = indices.cast(integer_type(dtype)).pieces(native)
         return join([_permute(base + at, piece, entries) for piece in pieces])
 
@@ -54,23 +55,42 @@ def look_up(table: Any, offset: Any, index: Any, size: Any) -> Typed:
 
 
 def _permute(table: Pointer, index: Reg, entries: int) -> Reg:
-    lanes = index.lanes or 0
-    if entries > (2 * lanes if machine.AVX512 else lanes):
+    """Picks by the low bits of each index, and between halves of a larger table by the next."""
+    lanes, size = index.lanes or 0, index.dtype.itemsize
+    within_16_bytes = size == 1 and not machine.BYTE_PERMUTES
+    if entries > (16 if within_16_bytes else 2 * lanes if machine.AVX512 else lanes):
         half = entries // 2
         low, high = _permute(table, index, half), _permute(table + half, index, half)
         return (index & half).compare("!=", 0).select(high, low)
-    low = table.load(lanes).view(index.dtype)
     if entries == 1:
         return table.load().splat(lanes)
-    if entries > lanes:
-        high = (table + lanes).load(lanes).view(index.dtype)
-        name, operands = f"avx512.vpermi2var.{'dq'[lanes == 8]}.512", [low, index, high]
-    elif machine.AVX512:
-        name, operands = f"avx512.permvar.{'sd'[lanes == 8]}i.512", [low, index]
+    low = table.load(lanes)
+    if within_16_bytes:
+        name = "avx512.pshuf.b.512" if machine.AVX512 else "avx2.pshuf.b"
+        operands = [join([table.load(16)] * (lanes // 16)), index & 15]
+    elif entries > lanes:
+        name = f"avx512.vpermi2var.{ {1: 'qi', 4: 'd', 8: 'q'}[size] }.512"
+        operands = [low, index, (table + lanes).load(lanes)]
     else:
-        name, operands = "avx2.permd", [low, index]
-    picked = call(index.builder, f"llvm.x86.{name}", index.value.type, *(r.value for r in operands))
+        wide = f"avx512.permvar.{ {1: 'qi', 4: 'si', 8: 'di'}[size] }.512"
+        name, operands = wide if machine.AVX512 else "avx2.permd", [low, index]
+    values = (operand.view(index.dtype).value for operand in operands)
+    picked = call(index.builder, f"llvm.x86.{name}", index.value.type, *values)
     return index.holding(picked).view(table.dtype)
+
+
+@builtin
+def as_bits(mask: Any) -> Typed:
+    """A vector of bools as an integer, the first lane lowest."""
+
+    def emit(bools: Reg) -> Any:
+        builder = bools.builder
+        return builder.zext(builder.bitcast(bools.value, ir.IntType(mask.lanes)), I64)
+
+    return types.int64, emit
+
+
+count_bits = lanewise(lambda x: x.intrinsic("ctpop"))
 
 
 @builtin

@@ -1,4 +1,4 @@
-"""What the driver and the thread pool need: atomics, indirect calls and a little of Python's C API."""
+"""Calls between kernels, and what the thread pool needs: atomics and a little of Python's C API."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.simd.builtin import Typed, builtin
@@ -39,12 +40,27 @@ def array_data(arrays: Any, number: Any) -> Typed:
 
 @builtin
 def call_kernel(address: Any, start: Any, stop: Any, scratch: Any, block: Any) -> Typed:
-    def emit(entry: Reg, *arguments: Reg) -> ir.Value:
-        kind = ir.FunctionType(I64, [I64] * 4).as_pointer()
-        function = entry.builder.inttoptr(entry.value, kind)
-        return entry.builder.call(function, [argument.value for argument in arguments])
+    return types.int64, lambda entry, *words: _call(entry, [word.value for word in words])
+
+
+@builtin
+def invoke(address: Any, *arguments: Any) -> Typed:
+    """Calls a routine with integers and pointers, through the entry point that every kernel has."""
+
+    def emit(entry: Reg, *values: Reg | Pointer) -> ir.Value:
+        builder = entry.builder
+        words = [v.value if isinstance(v, Reg) else builder.ptrtoint(v.value, I64) for v in values]
+        block = cgutils.alloca_once(builder, I64, len(words))
+        for number, word in enumerate(words[3:]):
+            builder.store(word, builder.gep(block, [I64(number)]))
+        return _call(entry, [*words[:3], builder.ptrtoint(block, I64)])
 
     return types.int64, emit
+
+
+def _call(entry: Reg, words: list[ir.Value]) -> ir.Value:
+    kind = ir.FunctionType(I64, [I64] * 4).as_pointer()
+    return entry.builder.call(entry.builder.inttoptr(entry.value, kind), words)
 
 
 @builtin

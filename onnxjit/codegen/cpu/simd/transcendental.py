@@ -11,9 +11,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from llvmlite import ir
+
+from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.simd.arithmetic import smaller
 from onnxjit.codegen.cpu.simd.builtin import lanewise
-from onnxjit.codegen.cpu.simd.registers import I32, Reg, call
+from onnxjit.codegen.cpu.simd.registers import I32, Reg, call, join
 from onnxjit.ir.types import FLOAT32, INT32
 
 _LN2_HIGH = 0.693359375  # few bits, so that its product with an exponent is exact
@@ -63,10 +66,18 @@ def _exp(x: Reg) -> Reg:
     rounded = x.times_plus(math.log2(math.e), _ROUNDER)
     n = rounded - _ROUNDER
     power = _polynomial(n.times_plus(-_LN2_LOW, n.times_plus(-_LN2_HIGH, x)), _EXP)
+    if machine.AVX512 and x.lanes and x.lanes % 16 == 0:
+        return vanishes.select(0, join([*map(_scale, power.pieces(16), n.pieces(16))]))
     exponent = rounded.view(INT32) - x.like(_ROUNDER).view(INT32)
     for half in exponent >> 1, exponent - (exponent >> 1):  # 2**n itself may not be a float32
         power = power * ((half + 127) << 23).view(FLOAT32)
     return vanishes.select(0, power)
+
+
+def _scale(x: Reg, n: Reg) -> Reg:
+    """`x * 2**n`, in every lane and in the current rounding mode."""
+    operands = x.value, n.value, x.value, ir.IntType(16)(-1), I32(4)
+    return x.holding(call(x.builder, "llvm.x86.avx512.mask.scalef.ps.512", x.value.type, *operands))
 
 
 def _log(x: Reg) -> Reg:

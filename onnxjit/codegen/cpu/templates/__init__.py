@@ -5,22 +5,35 @@ from __future__ import annotations
 import functools
 import re
 from pathlib import Path
+from typing import Any
 
 from onnxjit.codegen.kernel import Argument, Kernel, signature
+from onnxjit.ir.types import DType
 
 
-def instantiate(
-    module: str, function: str, constants: dict[str, object], **arguments: Argument
-) -> tuple[Kernel, tuple[Argument, ...]]:
-    """A kernel with these values for its module's constants, and its arguments in order."""
-    source = _text(module)
-    for name, value in constants.items():
-        source, found = re.subn(rf"(?m)^{name} = \S+", f"{name} = {value}", source)
-        assert found == 1, f"{module} has no constant {name}"
-    header = re.search(rf"(?s)def {function}\((.*?)\) ->", source)
-    assert header is not None
-    ordered = tuple(arguments[name] for name in re.findall(r"(\w+): ", header[1])[3:])
-    return Kernel(source, function, signature(ordered)), ordered
+class Template:
+    """Values for a kernel: a name in capitals is a module's constant, and any other an argument."""
+
+    def __init__(self, **settings: Any) -> None:
+        self._settings = settings
+
+    def and_(self, **settings: Any) -> Template:
+        return Template(**self._settings, **settings)
+
+    def instantiate(self, module: str, function: str) -> tuple[Kernel, tuple[Argument, ...]]:
+        header = re.search(rf"(?s)def {function}\((.*?)\) ->", _text(module))
+        assert header is not None
+        arguments = tuple(self._settings[name] for name in re.findall(r"(\w+): ", header[1])[3:])
+        return self.routine(module, function, signature(arguments)), arguments
+
+    def routine(self, module: str, function: str, pointees: tuple[DType | None, ...]) -> Kernel:
+        """A function that kernels invoke, whose parameters are its own affair."""
+        source = _text(module)
+        for name in filter(str.isupper, self._settings):
+            line = f"{name} = {self._settings[name]}"
+            source, found = re.subn(rf"(?m)^{name} = \S+", line, source)
+            assert found == 1, f"{module} has no constant {name}"
+        return Kernel(source, function, pointees)
 
 
 @functools.cache

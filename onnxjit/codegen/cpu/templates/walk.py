@@ -6,6 +6,7 @@ from typing import Any
 from numba import njit
 
 from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values of the constants)
+    advance,
     carve,
     float64,
     int64,
@@ -16,6 +17,7 @@ from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values
     minimum,
     nan,
     ordinal,
+    prefetch,
     store,
     uint32,
     uint64,
@@ -24,9 +26,13 @@ from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values
 
 PATHS = 12
 BLOCK = 1020  # rows that visit one tree before the next, while it is in cache
+AHEAD = 48  # cache lines fetched for each group of paths
 BITS = 8  # of a node's second word that hold its column
-UNSIGNED = uint32  # of a word's width
-LOWEST = -0x80000000
+WORD = uint32
+SIGN = (
+    -0x80000000
+)  # flipping it makes ordinals unsigned, so a step is a compare and an add with carry
+KEYS = 56  # words set aside for one row
 INFINITY = 0x7F800000  # its ordinal
 SPAN = 1  # targets summed at once; leaves and sums are padded to a multiple of it
 COMBINE = add
@@ -35,23 +41,32 @@ NOTHING = 0.0
 
 @njit(inline="always")
 def read_row(x: Any, row: int, columns: Any, count: int, keys: Any) -> None:
-    keys[0] = LOWEST
+    keys[0] = 0
     for column in range(count):
         key = ordinal(x[row + columns[2 * column]])
-        keys[column + 1] = where(key > INFINITY, columns[2 * column + 1], key)
+        keys[column + 1] = WORD(where(key > INFINITY, columns[2 * column + 1], int64(key)) ^ SIGN)
 
 
 @njit(inline="always")
 def descend(nodes: Any, at: Any, keys: Any, spacing: int) -> None:
     """Takes each path to its leaf. The keys of successive paths are `spacing` apart."""
-    moving = 1
-    while moving:
+    for _ in range(1 << 62):  # a counted loop, which LLVM does not merge with the next
         moving = 0
         for path in range(PATHS):
-            link = int64(UNSIGNED(nodes[2 * at[path] + 1]))
+            link = int64(nodes[2 * at[path] + 1])
             column = link & (1 << BITS) - 1
             at[path] = (link >> BITS) + (keys[path * spacing + column] > nodes[2 * at[path]])
             moving |= column
+        if not moving:
+            break
+
+
+@njit(inline="always")
+def fetch(table: Any, line: int, last: int) -> int:
+    end = minimum(line + AHEAD, last + 1)
+    for number in range(line, end):
+        prefetch(table, number)
+    return end
 
 
 def trees_in_step(
@@ -85,7 +100,7 @@ def trees_in_step(
             for offset in range(0, leaf_width, SPAN):
                 total = load(sums, first_targets[tree] + offset, SPAN)
                 for path in range(PATHS):
-                    value = load(values, nodes[2 * at[path]] * leaf_width + offset, SPAN)
+                    value = load(values, int64(nodes[2 * at[path]]) * leaf_width + offset, SPAN)
                     total = COMBINE(total, float64(value))
                 store(sums, first_targets[tree] + offset, total)
         for target in range(targets):
@@ -108,9 +123,10 @@ def rows_in_step(
     leaf_width: int,
     totals: Any,
     targets: int,
+    spans: Any,
 ) -> int:
-    """For many rows through deep trees."""
-    pitch, spacing = targets + SPAN - 1 & -SPAN, column_count + 1
+    """For many rows through deep trees. `spans` has the cache lines of each tree's nodes and leaves."""
+    pitch = targets + SPAN - 1 & -SPAN
     sums = carve(scratch, 0, float64(0))
     keys = carve(sums, BLOCK * pitch, nodes)
     at = local(PATHS, 0)
@@ -118,17 +134,21 @@ def rows_in_step(
         rows = minimum(BLOCK, stop - first)
         for row in range(minimum(BLOCK, rows + PATHS)):  # the last group is filled with repeats
             source = (first + minimum(row, rows - 1)) * width
-            read_row(x, source, columns, column_count, carve(keys, row * spacing, keys))
+            read_row(x, source, columns, column_count, advance(keys, row * KEYS))
             for target in range(0, targets, SPAN):
                 store(sums, row * pitch + target, NOTHING, SPAN)
         for tree in range(tree_count):
+            node_line, leaf_line = spans[4 * tree + 4], spans[4 * tree + 6]
             for row in range(0, rows, PATHS):
+                # Streaming the next tree in takes a third of the time of missing on it later.
+                node_line = fetch(nodes, node_line, spans[4 * tree + 5])
+                leaf_line = fetch(values, leaf_line, spans[4 * tree + 7])
                 for path in range(PATHS):
                     at[path] = tree
-                descend(nodes, at, carve(keys, row * spacing, keys), spacing)
+                descend(nodes, at, advance(keys, row * KEYS), KEYS)
                 for offset in range(0, leaf_width, SPAN):
                     for path in range(PATHS):
-                        value = load(values, nodes[2 * at[path]] * leaf_width + offset, SPAN)
+                        value = load(values, int64(nodes[2 * at[path]]) * leaf_width + offset, SPAN)
                         cell = (row + path) * pitch + first_targets[tree] + offset
                         store(sums, cell, COMBINE(load(sums, cell, SPAN), float64(value)))
         for row in range(rows):

@@ -4,9 +4,9 @@ from operator import add
 from typing import Any
 
 from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values of the constants)
+    advance,
     carve,
     float64,
-    int8,
     int32,
     load,
     look_up,
@@ -16,6 +16,7 @@ from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values
     nan,
     ordinal,
     repeat_bytes,
+    shortfall,
     splat,
     store,
     transpose,
@@ -27,13 +28,13 @@ BLOCK = 256  # rows: several registers, to hide the latency from one node to the
 SQUARE = 16  # the side of a transposed piece of the input
 LANES = 32  # values ranked, or leaves looked up, at once
 LEAVES = 32
-WORDS = 4  # of a move; a fifth holds the mask, if the forest has sets
+FIELDS = 4  # of a move; a fifth holds the mask, if the forest has sets
 INFINITY = 0x7F800000  # its ordinal
 COMBINE = add
 NOTHING = 0.0
 
 
-def sweep(
+def sweep_rows(
     start: int,
     stop: int,
     scratch: Any,
@@ -53,7 +54,7 @@ def sweep(
     leaf = carve(scratch, 0, uint8(0))
     sums = carve(leaf, BLOCK, float64(0))
     features = carve(sums, targets * BLOCK, x)
-    codes = carve(features, SQUARE * BLOCK, int8(0))
+    codes = carve(features, SQUARE * BLOCK, uint8(0))
     for first in range(start, stop, BLOCK):
         rows = minimum(BLOCK, stop - first)
 
@@ -64,19 +65,17 @@ def sweep(
             if strip != feature & -SQUARE:
                 strip = feature & -SQUARE
                 for row in range(0, rows, SQUARE):
-                    corner, turned = (
-                        carve(x, (first + row) * width + strip, x),
-                        carve(features, row, x),
-                    )
+                    corner = advance(x, (first + row) * width + strip)
+                    turned = advance(features, row)
                     transpose(corner, width, rows - row, width - strip, turned, BLOCK, SQUARE)
             is_plane, nan_key, at = columns[3 * column + 1], columns[3 * column + 2], column * 256
             for row in range(0, rows, LANES):
                 key = ordinal(load(features, (feature - strip) * BLOCK + row, LANES))
                 key = where(key > INFINITY, nan_key, key)
                 code = splat(int32(0), LANES)
-                if WORDS == 5 and is_plane:
-                    for bit in range(7):
-                        inside = (key > cuts[at + 2 * bit]) & (key <= cuts[at + 2 * bit + 1])
+                if FIELDS == 5 and is_plane:
+                    for bit in range(8):
+                        inside = (key > cuts[at + bit]) & (key <= cuts[at + 8 + bit])
                         code = where(inside, code | 1 << bit, code)
                 else:  # a binary search of 255 cuts, stored level by level
                     code += code + int32(key > look_up(cuts, at + 1, code, 1))
@@ -86,20 +85,21 @@ def sweep(
                     code += code + int32(key > look_up(cuts, at + 16, code, 16))
                     code += code + int32(key > look_up(cuts, at + 32, code, 32))
                     code += code + int32(key > look_up(cuts, at + 64, code, 64))
-                    code += code + int32(key > look_up(cuts, at + 128, code, 128)) - 128
+                    code += code + int32(key > look_up(cuts, at + 128, code, 128))
                 store(codes, column * BLOCK + row, code)
 
         for at in range(0, targets * BLOCK, LANES):
             store(sums, at, NOTHING, LANES)
         for tree in range(tree_count):
-            state = splat(int8(0), BLOCK)
-            for move in range(trees[2 * tree], trees[2 * tree + 2], WORDS):
+            state = splat(uint8(0), BLOCK)
+            for move in range(trees[2 * tree], trees[2 * tree + 2], FIELDS):
                 byte = load(codes, moves[move], BLOCK)
-                if WORDS == 5:
+                if FIELDS == 5:
                     byte &= repeat_bytes(moves[move + 4], BLOCK)
-                holds = byte > repeat_bytes(moves[move + 1], BLOCK)
-                arrived = state == repeat_bytes(moves[move + 2], BLOCK)
-                state = where(holds & arrived, repeat_bytes(moves[move + 3], BLOCK), state)
+                # Two conditions in one comparison, which is the scarcest kind of instruction.
+                fails = shortfall(byte, repeat_bytes(moves[move + 1], BLOCK))
+                elsewhere = state ^ repeat_bytes(moves[move + 2], BLOCK)
+                state = where(fails | elsewhere == 0, repeat_bytes(moves[move + 3], BLOCK), state)
             store(leaf, 0, state)
             for vote in range(trees[2 * tree + 1], trees[2 * tree + 3]):
                 at = vote_targets[vote] * BLOCK

@@ -1,0 +1,81 @@
+"""Scores one row at a time, with a tree in each byte lane, by sweeping all their nodes together."""
+
+from operator import add
+from typing import Any
+
+from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values of the constants)
+    as_bits,
+    carve,
+    count_bits,
+    float64,
+    load,
+    look_up,
+    max_number,
+    min_number,
+    nan,
+    ordinal,
+    shortfall,
+    splat,
+    store,
+    uint8,
+    where,
+)
+
+LANES = 128  # trees
+COLUMNS = 64  # a power of two that covers the byte columns
+LEAVES = 32
+FIELDS = 4  # of a move; a fifth holds the mask, if the forest has sets
+INFINITY = 0x7F800000  # its ordinal
+COMBINE = add
+NOTHING = 0.0
+
+
+def sweep_trees(
+    start: int,
+    stop: int,
+    scratch: Any,
+    x: Any,
+    width: int,
+    columns: Any,
+    column_count: int,
+    cuts: Any,
+    groups: Any,
+    group_count: int,
+    moves: Any,
+    vote_starts: Any,
+    vote_lanes: Any,
+    vote_values: Any,
+    totals: Any,
+    targets: int,
+) -> int:
+    codes = carve(scratch, 0, uint8(0))
+    leaf = carve(codes, 256, uint8(0))
+    for row in range(start, stop):
+        for column in range(column_count):
+            key = ordinal(x[row * width + columns[3 * column]])
+            key, at = where(key > INFINITY, columns[3 * column + 2], key), column * 272
+            if FIELDS == 5 and columns[3 * column + 1]:  # a plane: its low bounds, then its high
+                code = as_bits((key > load(cuts, at, 8)) & (key <= load(cuts, at + 8, 8)))
+            else:  # every sixteenth cut, then all of them
+                coarse = 16 * count_bits(as_bits(key > load(cuts, at, 16)))
+                code = coarse + count_bits(as_bits(key > load(cuts, at + 16 + coarse, 16)))
+            store(codes, column, code)
+
+        for group in range(group_count):
+            state = splat(uint8(0), LANES)
+            for move in range(groups[group], groups[group + 1], FIELDS * LANES):
+                byte = look_up(codes, 0, load(moves, move, LANES), COLUMNS)
+                if FIELDS == 5:
+                    byte &= load(moves, move + 4 * LANES, LANES)
+                fails = shortfall(byte, load(moves, move + LANES, LANES))
+                elsewhere = state ^ load(moves, move + 2 * LANES, LANES)
+                state = where(fails | elsewhere == 0, load(moves, move + 3 * LANES, LANES), state)
+            store(leaf, group * LANES, state)
+
+        for target in range(targets):
+            total = NOTHING
+            for vote in range(vote_starts[target], vote_starts[target + 1]):
+                value = vote_values[vote * LEAVES + leaf[vote_lanes[vote]]]
+                total = COMBINE(total, float64(value))
+            totals[row * targets + target] = total
+    return 0

@@ -1,0 +1,84 @@
+"""Lays out a forest for the two walks. Costs are picoseconds."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from onnxjit.codegen.cpu.templates import Template
+from onnxjit.codegen.kernel import ALIGNMENT, Launch, table
+from onnxjit.codegen.walk_tables import walk_tables
+from onnxjit.ir.forest import Forest
+from onnxjit.ir.sizes import Size
+from onnxjit.ir.types import INT64
+
+PATHS = 20  # enough loads in flight to cover a miss in the second-level cache
+BLOCK_BYTES = 1 << 18  # of keys and sums, which share the second-level cache with a tree
+MOST_BLOCK_ROWS = 1020
+
+
+class Walks:
+    def __init__(self, forest: Forest, shared: Template, rows: Size) -> None:
+        self.rows = rows
+        values, targets = forest.leaves.values, forest.targets
+
+        # Group the trees by target, and fill each group with a leaf that casts no vote.
+        short = -np.bincount(forest.leaves.first, minlength=targets) % PATHS
+        first_targets = np.concatenate([forest.leaves.first, np.repeat(range(targets), short)])
+        order = np.argsort(first_targets, kind="stable")
+        roots = np.concatenate([forest.trees.roots, np.full(short.sum(), ~len(values))])[order]
+        self.tables = tables = walk_tables(forest, roots)
+
+        width = values.shape[1]
+        self.span = min(1 << (width - 1).bit_length(), 4 if width <= 12 else 8)
+        self.values = np.pad(
+            values, [(0, 1), (0, -width % self.span)], constant_values=forest.nothing
+        )
+        word = tables.nodes.dtype
+        keys = len(tables.feature) // 8 * 8 + 8
+        self.row_bytes = keys * word.itemsize + 8 * (targets + self.span)
+        depth = 1.5 * math.log2(len(tables.nodes) / max(len(roots), 1) + 1)
+        self.row_cost = int(
+            len(roots) * (depth + width / self.span) * 1200 + 900 * len(tables.feature)
+        )
+        self.template = shared.and_(
+            PATHS=PATHS,
+            BITS=tables.bits,
+            WORD=word.name,
+            SIGN=hex(-1 << 8 * word.itemsize - 1),
+            KEYS=keys,
+            SPAN=self.span,
+            columns=table(np.stack([tables.feature, tables.nan_key], axis=1), INT64),
+            column_count=len(tables.feature),
+            nodes=table(tables.nodes),
+            tree_count=len(roots),
+            first_targets=table(first_targets[order], INT64),
+            values=table(self.values),
+            leaf_width=self.values.shape[1],
+        )
+
+    def trees_in_step(self) -> Launch:
+        misses = 3 if self.tables.nodes.nbytes > 1 << 20 else 1  # a row finds little of it in cache
+        return Launch(
+            *self.template.instantiate("walk", "trees_in_step"),
+            strategy="walk, trees in step",
+            work=self.rows,
+            cost=self.rows * self.row_cost * misses,
+            scratch=self.row_bytes,
+        )
+
+    def rows_in_step(self) -> Launch:
+        block = PATHS * max(min(BLOCK_BYTES // self.row_bytes, MOST_BLOCK_ROWS) // PATHS, 1)
+        nodes = self.tables.node_spans * self.tables.nodes.strides[0]
+        leaves = self.tables.leaf_spans * self.values.strides[0]
+        spans = np.pad(np.hstack([nodes, leaves]), [(0, 1), (0, 0)]) // ALIGNMENT
+        template = self.template.and_(BLOCK=block, spans=table(spans, INT64))
+        return Launch(
+            *template.instantiate("walk", "rows_in_step"),
+            strategy="walk, rows in step",
+            work=self.rows,
+            cost=(self.rows + 2 * PATHS) * self.row_cost + 20 * self.tables.nodes.nbytes,
+            grain=16 * PATHS,
+            scratch=block * self.row_bytes,
+        )
