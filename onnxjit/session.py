@@ -1,4 +1,4 @@
-"""A stand-in for onnxruntime's InferenceSession, so that a program switches by changing its import."""
+"""A stand-in for onnxruntime's InferenceSession, so that only an import need change."""
 
 from __future__ import annotations
 

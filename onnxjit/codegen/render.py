@@ -43,7 +43,7 @@ def access(pointer: str, dtype: DType, indices: Sequence[Expr | Size], shape: Sh
 
 
 def constant(value: Any, dtype: DType) -> str:
-    """Typed explicitly, since numba takes a bare float for a float64. Targets define inf and nan."""
+    """Typed, since numba takes a bare float for a float64. Targets define inf and nan."""
     return repr(bool(value)) if dtype.kind == "b" else f"{dtype.name}({value!r})"
 
 

@@ -1,10 +1,10 @@
 """Flattens a forest for walking without branches.
 
 A row becomes a list of keys: the ordinal of each feature, once for each side that its NaNs go to.
-A node is two words, a cut and `child << bits | column`, and its children lie side by side, so a step
-is `child + (keys[column] > cut)`. A leaf reads column 0, whose key exceeds nothing, and is its own
-child. Walks that have ended therefore stay put while others go on. A leaf's cut is its number.
-Keys and cuts have their sign bit flipped, to compare as unsigned.
+A node is two words, a cut and `child << bits | column`, and its children lie side by side, so a
+step is `child + (keys[column] > cut)`. Keys and cuts have their sign bit flipped, to compare as
+unsigned. A leaf reads column 0, whose key exceeds nothing, and is its own child, so walks that have
+ended stay put while others go on. In place of a cut it holds its number.
 """
 
 from __future__ import annotations

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from onnxjit.errors import InputError, ModelError, UnsupportedError
@@ -21,33 +22,33 @@ Shapes: TypeAlias = Mapping[str, int | Sequence[int | str | None]]
 def input_ports(model: Model, shapes: Shapes) -> tuple[Port, ...]:
     """The inputs, with `shapes` applied and a name for every size that is still open."""
     inputs = model.graph.inputs
-    open_sizes = {size for port in inputs for size in port.shape or () if isinstance(size, str)}
-    pinned = {}
-    for name, pin in shapes.items():
-        whole = isinstance(pin, Sequence)
-        choices = {port.name for port in inputs} if whole else open_sizes
-        if name not in choices:
-            kind = "input" if whole else "symbolic size"
-            raise InputError(f"shapes: the model has no {kind} {name!r}; it has {sorted(choices)}.")
-        if not whole:
-            pinned[name] = _count(name, pin)
+    whole = {name: pin for name, pin in shapes.items() if isinstance(pin, Sequence)}
+    pinned = {name: _count(name, pin) for name, pin in shapes.items() if name not in whole}
+    _check_names(whole, "input", {port.name for port in inputs})
 
-    ports = []
+    ports, symbols = [], set()
     for port in inputs:
         if port.dtype is None:
-            raise UnsupportedError(
-                f"Input {port.name!r} is a {port.type_name}; it must be a tensor."
-            )
-        pin = shapes.get(port.name, 0)
-        shape = _pin_input(port, pin) if isinstance(pin, Sequence) else port.shape
+            raise UnsupportedError(f"Input {port.name!r} is a {port.type_name}, not a tensor.")
+        shape = _pin_input(port, whole[port.name]) if port.name in whole else port.shape
         named: list[int | str] = []
         for axis, size in enumerate(shape or ()):
             if size is None:
-                alone = axis == 0 and len(inputs) == 1 and "N" not in open_sizes
-                size = "N" if alone else f"{port.name}_{axis}"
-            named.append(pinned.get(size, size) if isinstance(size, str) else size)
+                is_batch = axis == 0 and len(inputs) == 1 and "N" not in (shape or ())
+                size = "N" if is_batch else f"{port.name}_{axis}"
+            if isinstance(size, str):
+                symbols.add(size)
+                size = pinned.get(size, size)
+            named.append(size)
         ports.append(Port(port.name, port.dtype, None if shape is None else tuple(named)))
+    _check_names(pinned, "symbolic size", symbols)
     return tuple(ports)
+
+
+def _check_names(names: Iterable[str], kind: str, choices: set[str]) -> None:
+    for name in names:
+        if name not in choices:
+            raise InputError(f"shapes: the model has no {kind} {name!r}; it has {sorted(choices)}.")
 
 
 def _count(name: str, size: object) -> int:
@@ -88,7 +89,13 @@ def entry(model: Model, inputs: Sequence[Port], outputs: Sequence[str] | None) -
             )
             raise ModelError(f"In {model.name}, {reader} reads {name!r}, which nothing defines.")
     registry.check_supported(nodes, model.name)
-    return Fragment({port.name: _type(port) for port in inputs}, graph.constants, nodes, outputs)
+    return Fragment(
+        {port.name: _type(port) for port in inputs},
+        graph.constants,
+        nodes,
+        outputs,
+        itertools.count(1),
+    )
 
 
 def _type(port: Port) -> Type:

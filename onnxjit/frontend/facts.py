@@ -6,8 +6,7 @@ the answer goes into the guard, and a call that fails the guard has the graph lo
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from onnxjit.ir import folding, sizes
@@ -15,8 +14,6 @@ from onnxjit.ir.graph import Constant, Literal, Value, symbols
 from onnxjit.ir.guard import Condition, Guard, at_least, equal
 from onnxjit.ir.sizes import Bindings, Poly, Size, Symbol
 from onnxjit.ir.types import Array
-
-_serials = itertools.count(1)
 
 
 class NeedsCall(Exception):
@@ -27,18 +24,16 @@ class Mismatch(Exception):
     """An operator's inputs or attributes do not fit together."""
 
 
-def fresh(name: str = "size", signed: bool = False) -> Symbol:
-    return Symbol(name, next(_serials), signed)
-
-
 class Facts:
     def __init__(
         self,
+        serials: Iterator[int],
         inputs: Sequence[Value],
         bindings: Bindings | None = None,
         arrays: Mapping[Value, Any] | None = None,
     ) -> None:
         """`bindings` are a call's sizes, and `arrays` those inputs whose contents may be read."""
+        self.serials = serials
         self._inputs = list(inputs)
         self._bindings = bindings
         self._arrays = arrays or {}
@@ -49,6 +44,9 @@ class Facts:
         self._values: dict[int, Array] = {}
         self.equalities: dict[Symbol, Size] = {}
         self.guessed = False
+
+    def fresh(self, name: str = "size", signed: bool = False) -> Symbol:
+        return Symbol(name, next(self.serials), signed)
 
     def guard(self) -> Guard:
         types = tuple(value.type for value in self._inputs)
@@ -88,7 +86,7 @@ class Facts:
             raise NeedsCall("the value of an operand")
         number, found = self._inputs.index(value), self._arrays[value].ravel().tolist()
         if number not in self._elements:
-            self._elements[number] = tuple(fresh("item", signed=item < 0) for item in found)
+            self._elements[number] = tuple(self.fresh("item", signed=item < 0) for item in found)
             self._entry += self._elements[number]
             self._bindings.update(zip(self._elements[number], found, strict=True))
             self._conditions += [

@@ -7,7 +7,7 @@ from typing import IO, Any, TypeAlias
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from google.protobuf.message import DecodeError
 from onnx import AttributeProto, helper, numpy_helper
 
 from onnxjit.errors import InputError, ModelError, UnsupportedError

@@ -6,7 +6,7 @@ Defer node, whose fragment is lowered when the call gets there.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from onnxjit.errors import InputError, ModelError, UnsupportedError
 from onnxjit.frontend import registry
-from onnxjit.frontend.facts import Facts, Mismatch, NeedsCall, fresh
+from onnxjit.frontend.facts import Facts, Mismatch, NeedsCall
 from onnxjit.frontend.model import OnnxGraph, OnnxNode, free_names
 from onnxjit.frontend.tensor import Tensor, Tracer
 from onnxjit.ir import sizes
@@ -34,19 +34,20 @@ class Fragment:
     literals: Mapping[str, Literal]
     nodes: Sequence[OnnxNode]
     outputs: Sequence[str]
+    serials: Iterator[int]  # numbers the symbols invented anywhere in the model
     after_cut: bool = False  # only then may a guard depend on contents as well as shapes
 
     def lower(self, arrays: Sequence[Any] | None = None, outer: Bindings | None = None) -> Variant:
         """Lowers for the given call, or else for the likeliest one."""
         if arrays is None:
             inputs = [Value(kind) for kind in self.inputs.values()]
-            facts = Facts(inputs)
+            facts = Facts(self.serials, inputs)
         else:
             bindings = dict(outer or {})
             pairs = zip(self.inputs.values(), arrays, strict=True)
-            inputs = [Value(_observe(kind, array, bindings)) for kind, array in pairs]
+            inputs = [Value(_observe(kind, array, bindings, self.serials)) for kind, array in pairs]
             readable = dict(zip(inputs, arrays, strict=True)) if self.after_cut else None
-            facts = Facts(inputs, bindings, readable)
+            facts = Facts(self.serials, inputs, bindings, readable)
         scope = Scope(facts, self.literals, during_call=arrays is not None, in_region=False)
         for (name, kind), value in zip(self.inputs.items(), inputs, strict=True):
             # A call may bring float64 for a float32 input, so that passes can absorb the cast.
@@ -58,16 +59,19 @@ class Fragment:
         return Variant(graph, facts.guard())
 
 
-def _observe(declared: Type, array: Any, bindings: Bindings) -> Type:
+def _observe(declared: Type, array: Any, bindings: Bindings, serials: Iterator[int]) -> Type:
     """The type of an argument, keeping each declared size that it agrees with."""
     if not isinstance(array, np.ndarray):
         return OpaqueType(type(array).__name__)
     shape: list[Size] = []
     for axis, found in enumerate(array.shape):
-        size = declared.shape[axis] if isinstance(declared, TensorType) else sizes.of(fresh())
+        if isinstance(declared, TensorType):
+            size = declared.shape[axis]
+        else:
+            size = sizes.of(Symbol("size", next(serials)))
         if isinstance(symbol := sizes.as_atom(size), Symbol):
             if bindings.setdefault(symbol, found) != found:
-                symbol = fresh(symbol.name + "_")
+                symbol = Symbol(f"{symbol.name}_", next(serials))
                 bindings[symbol] = found
             size = sizes.of(symbol)
         shape.append(size)
@@ -141,6 +145,7 @@ class Scope:
             literals,
             nodes,
             unfinished,
+            self.tracer.facts.serials,
             after_cut=True,
         )
         needs = tuple(map(sizes.of, sorted(set().union(*map(symbols, live.values())))))

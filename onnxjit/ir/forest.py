@@ -114,7 +114,7 @@ class Comparisons:
 class Cuts:
     """A node tests `ordinal > cut`, or, if it owns intervals, `low < ordinal <= high` in any.
 
-    Two intervals on one feature are equal or do not overlap.
+    Inputs are first rounded to `dtype`. Two intervals on one feature are equal or do not overlap.
     """
 
     dtype: DType
@@ -186,6 +186,9 @@ class Forest(Primitive):
 
     def evaluate(self, bindings: Bindings, /, *inputs: Array) -> list[Array]:
         (x,), trees, tests = inputs, self.trees, self.ranks or self.tests
+        if isinstance(self.tests, Cuts):
+            with np.errstate(over="ignore"):
+                x = x.astype(self.tests.dtype)
         combine = {"add": np.add, "max": np.fmax, "min": np.fmin}[self.operation]
         totals = np.full((len(x), self.targets), self.nothing)
         for root, first in zip(trees.roots, self.leaves.first, strict=True):

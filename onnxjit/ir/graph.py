@@ -178,7 +178,7 @@ def map_sizes(item: Item, change: Callable[[Size], Size]) -> Item:
         changed = change(item)
     elif isinstance(item, Expr):
         changed = expr.map_sizes(item, change)
-    elif type(item) is tuple:
+    elif isinstance(item, tuple):
         parts = tuple(map_sizes(part, change) for part in item)
         changed = item if all(a is b for a, b in zip(parts, item, strict=True)) else parts
     elif isinstance(item, TensorType | Sizes | Primitive):

@@ -59,6 +59,8 @@ class Guard:
             if isinstance(kind, TensorType) and not _fits(kind, array, bindings):
                 return None
         for number, symbols in self.elements.items():
+            if inputs[number].size != len(symbols):
+                return None
             bindings.update(zip(symbols, inputs[number].ravel().tolist(), strict=True))
         if any(inputs[n].tobytes() != value.tobytes() for n, value in self.values.items()):
             return None

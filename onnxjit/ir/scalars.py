@@ -50,8 +50,9 @@ def _integer_power(base: Array, exponent: Array) -> Array:
     return np.where(negative & (base != 1) & (base + 1 != 0), 0, power)
 
 
-def _erf(x: Array) -> Array:
-    return np.vectorize(math.erf, otypes=[FLOAT64])(x).astype(x.dtype)
+def _from_math(name: str) -> Scalar:
+    in_float64 = np.vectorize(getattr(math, name), otypes=[FLOAT64])
+    return Scalar("f", lambda x: in_float64(x).astype(x.dtype), f"{name}({{}})")
 
 
 def _sigmoid(x: Array) -> Array:
@@ -87,7 +88,8 @@ SCALARS = {
     "shl": Scalar("iu", np.left_shift, "shift_left({}, {})"),
     "shr": Scalar("iu", np.right_shift, "shift_right({}, {})"),
     "where": Scalar("biufO", np.where, "where({}, {}, {})"),
-    "erf": Scalar("f", _erf, "erf({})"),
+    "erf": _from_math("erf"),
+    "erfc": _from_math("erfc"),
     "sigmoid": Scalar("f", _sigmoid, "sigmoid({})"),
     **{name: _function(name) for name in ("sqrt", "floor", "ceil", "rint", "exp", "log")},
     **{name: _function(name) for name in ("expm1", "log1p", "sin", "cos", "tan", "sinh", "cosh")},

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from onnxjit.errors import InputError
-from onnxjit.ir import sizes
-from onnxjit.ir.graph import Graph, Primitive, concrete
+from onnxjit.ir.graph import Graph, Primitive, Value, concrete, symbols
 from onnxjit.ir.guard import Variant
 from onnxjit.ir.sizes import Bindings, Shape, Symbol
 from onnxjit.ir.types import UNKNOWN, TensorType, Type
@@ -73,7 +72,7 @@ class Control(Primitive):
         regions = {name: graph.evaluate for name, graph in self.regions().items()}
         return self.run(regions, bindings, *inputs)
 
-    def run(self, regions: dict[str, Region], bindings: Bindings, *inputs: Any) -> Sequence[Any]:
+    def run(self, regions: Mapping[str, Region], bindings: Bindings, *inputs: Any) -> Sequence[Any]:
         raise NotImplementedError
 
 
@@ -84,7 +83,7 @@ class If(Control):
     then: Graph
     otherwise: Graph
 
-    def run(self, regions: dict[str, Region], bindings: Bindings, *inputs: Any) -> Sequence[Any]:
+    def run(self, regions: Mapping[str, Region], bindings: Bindings, *inputs: Any) -> Sequence[Any]:
         return regions["then" if inputs[0].item() else "otherwise"](bindings, *inputs[1:])
 
 
@@ -100,7 +99,7 @@ class Loop(Control):
     body: Graph
     subject: str  # for errors
 
-    def run(self, regions: dict[str, Region], bindings: Bindings, *inputs: Any) -> Sequence[Any]:
+    def run(self, regions: Mapping[str, Region], bindings: Bindings, *inputs: Any) -> Sequence[Any]:
         split = 1 + self.carried
         state, fixed = inputs[1 : 1 + split], inputs[1 + split :]
         state = tuple(np.array(value) for value in state)  # results never alias operands
@@ -124,8 +123,8 @@ class Loop(Control):
             return np.stack(slices)
         if not isinstance(kind, TensorType):
             return np.empty(0, np.float32)
-        unbound = {v: 0 for size in kind.shape for v in sizes.variables(size)}
-        return np.empty((0, *concrete(kind.shape, unbound | bindings)), kind.dtype)  # type: ignore[arg-type,operator]
+        unbound = dict.fromkeys(symbols(Value(kind)), 0)
+        return np.empty((0, *concrete(kind.shape, unbound | bindings)), kind.dtype)
 
 
 @dataclass(frozen=True)

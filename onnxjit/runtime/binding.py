@@ -17,8 +17,11 @@ from onnxjit.ports import Port
 def in_order(ports: Sequence[Port], inputs: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
     """One argument for each port, from positions, keywords, or one mapping of names."""
     if len(inputs) == 1 and isinstance(inputs[0], Mapping):
-        inputs, named = (), {**inputs[0], **named}
+        named = {**inputs[0], **named}
+        inputs = []
     names = [port.name for port in ports]
+    if not inputs and list(named) == names:
+        return list(named.values())
     rest = names[len(inputs) :]
     if len(inputs) > len(names):
         raise InputError(f"The model takes {len(names)} inputs, {names}, but got {len(inputs)}.")
@@ -38,6 +41,13 @@ def convert(port: Port, given: Any, keep_float64: bool = False) -> Array:
         dtype = FLOAT64 if keep_float64 and array.dtype == FLOAT64 else port.dtype
         array = _as_strings(port, array) if dtype == STRING else _as_numbers(port, array, dtype)
     return np.asarray(_in_shape(port, array), order="C")
+
+
+def converts_blindly(given: Any, converted: Array) -> bool:
+    """Whether every array laid out like `given` converts, whatever it holds."""
+    if type(given) is not np.ndarray or given.dtype.kind not in "biuf":
+        return False
+    return converted.dtype.kind == "f" or np.can_cast(given.dtype, converted.dtype)
 
 
 def _as_array(port: Port, given: Any) -> Array:
@@ -76,8 +86,7 @@ def _as_numbers(port: Port, array: Array, dtype: DType) -> Array:
         if not fits.all():
             raise refuse(array[~fits].tolist()[0])
     try:
-        with np.errstate(over="ignore"):
-            return array.astype(dtype, order="C", copy=False)
+        return array.astype(dtype, order="C", copy=False)
     except OverflowError:
         raise InputError(f"input {port.name!r} holds an integer too large for {dtype}.") from None
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence, Set
+import operator
+from collections.abc import Hashable, Sequence, Set
 from typing import Any
 
-from numpy import ndarray
+from numpy import asarray, ndarray
 
 from onnxjit.ir.sizes import show
-from onnxjit.ir.types import STRING, dtype_name
+from onnxjit.ir.types import DType, dtype_name
 from onnxjit.ports import Metadata, Port
 from onnxjit.runtime import binding, explain
 from onnxjit.runtime.outputs import outputs_type
+from onnxjit.runtime.plan import Runner
 from onnxjit.runtime.program import Specializer
 from onnxjit.runtime.recent import remember
 
@@ -34,9 +36,9 @@ class Function:
         self._specializer = specializer
         self._takes_float64 = takes_float64  # inputs whose conversion the thresholds can absorb
         self._several = outputs_type(tuple(p.name for p in outputs)) if len(outputs) > 1 else None
-        # By the layout of the arguments, for those that need neither conversion nor checking.
-        self._ready: dict[Hashable, Callable[..., Sequence[Any]]] = {}
-        self._by_shape: dict[Hashable, Callable[..., Sequence[Any]]] = {}
+        # By the layout of the arguments, for those whose values need no checking.
+        self._ready: dict[Hashable, Runner] = {}
+        self._by_shape: dict[Hashable, Runner] = {}
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         run = None
@@ -70,9 +72,19 @@ class Function:
         if not (run := self._by_shape.get(shapes)):
             program, bindings = self._specializer.select(arrays, {})
             run = remember(self._by_shape, shapes, program.prepare(bindings))
-        if all(a is b and a.dtype != STRING for a, b in zip(arrays, given, strict=True)):
-            remember(self._ready, layout, run)
+        if all(map(binding.converts_blindly, given, arrays)):
+            same = all(map(operator.is_, given, arrays))
+            remember(self._ready, layout, run if same else _converting(run, shapes))
         return run(*arrays)
+
+
+def _converting(run: Runner, targets: Sequence[tuple[tuple[int, ...], DType]]) -> Runner:
+    return lambda *given: run(
+        *[
+            asarray(x, dtype, "C").reshape(shape)
+            for x, (shape, dtype) in zip(given, targets, strict=True)
+        ]
+    )
 
 
 def _layout(given: Sequence[Any]) -> Hashable:

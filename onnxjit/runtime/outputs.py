@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from typing import Any, ClassVar
 
 
@@ -31,8 +32,8 @@ class Outputs(tuple[Any, ...]):
 def outputs_type(names: tuple[str, ...]) -> type[Outputs]:
     """The names live in the class, so that making a result costs no more than making a tuple."""
     members: dict[str, Any] = {
-        name: property(functools.partial(Outputs.__getitem__, key=name))
-        for name in names
+        name: property(operator.itemgetter(place))
+        for place, name in enumerate(names)
         if not (name.startswith("__") or name == "_names")
     }
     return type("Outputs", (Outputs,), {**members, "__slots__": (), "_names": names})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import starmap
 from typing import Any, NoReturn
 
@@ -26,7 +26,7 @@ LEAST_SHARE = 8_000_000  # picoseconds of work that repay handing it to another 
 CHUNKS_PER_THREAD = 8  # so that a slow or late thread leaves little for the others to wait on
 MOST_KEPT = 1 << 28  # bytes of workspace held between calls
 
-Runner = Callable[..., tuple[Any, ...]]
+Runner = Callable[..., Sequence[Any]]
 
 
 class Plan:

@@ -30,7 +30,7 @@ class Stage(ABC):
     binds = False  # whether later stages need sizes that this one finds
 
     @abstractmethod
-    def prepare(self, bindings: Bindings) -> Callable[..., Sequence[Any]]:
+    def prepare(self, bindings: Bindings) -> Runner:
         """The function from this stage's inputs to its outputs, at these sizes."""
 
 
@@ -55,7 +55,7 @@ class HostStage(Stage):
         self.regions = {name: Program(graph, engine) for name, graph in node.op.regions().items()}
         self.rest = Specializer(node.op.lower, engine) if isinstance(node.op, Defer) else None
 
-    def prepare(self, bindings: Bindings) -> Callable[..., Sequence[Any]]:
+    def prepare(self, bindings: Bindings) -> Runner:
         op = self.node.op
         if self.rest:
             return partial(self.rest.run, bindings)
@@ -99,7 +99,7 @@ class Program:
             values += results
         return self._results(values)
 
-    def prepare(self, bindings: Bindings) -> Callable[..., Sequence[Any]]:
+    def prepare(self, bindings: Bindings) -> Runner:
         """`run`, with as much done in advance as these sizes allow."""
         if any(stage.binds for stage in self.stages):
             return partial(self.run, bindings)
@@ -166,7 +166,7 @@ def _on_host(node: Node) -> bool:
 
 
 def _stages(graph: Graph, engine: Engine) -> Iterator[Stage]:
-    """Host steps wait until a kernel needs them, so that kernels run in as few segments as can be."""
+    """Host steps wait until a kernel needs them, so that there are few segments."""
     users, results = graph.users(), set(graph.outputs)
     kernels: list[Node] = []
     waiting: list[Node] = []

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from onnxjit.codegen.cpu.steps import steps
 from onnxjit.codegen.kernel import Address, Step
 from onnxjit.ir import sizes
-from onnxjit.ir.builder import make_node, read, close
+from onnxjit.ir.builder import close, make_node, read
 from onnxjit.ir.graph import Literal, Node, Value
 from onnxjit.ir.loops import Map
 from onnxjit.ir.views import Check, Reshape

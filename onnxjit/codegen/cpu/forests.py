@@ -7,7 +7,7 @@ from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.cpu.walks import Walks
 from onnxjit.codegen.kernel import Address, Step
 from onnxjit.ir import ordinals
-from onnxjit.ir.forest import Forest
+from onnxjit.ir.forest import Cuts, Forest
 from onnxjit.ir.graph import Node
 
 _COMBINE = {"add": "add", "max": "max_number", "min": "min_number"}
@@ -20,16 +20,17 @@ def forest_step(node: Node) -> Step:
     if not forest.ranks:
         walks = Walks(forest, shared, rows)
         return walks.trees_in_step(), walks.rows_in_step()
-    sweeps = Sweeps(forest, x.dtype, shared, rows)
+    sweeps = Sweeps(forest, shared, rows)
     few_rows = sweeps.trees_in_lanes() or Walks(forest, shared, rows).trees_in_step()
     return few_rows, sweeps.rows_in_lanes()
 
 
 def shared_settings(node: Node) -> Template:
     forest, x = node.op, node.inputs[0]
-    assert isinstance(forest, Forest)
+    assert isinstance(forest, Forest) and isinstance(forest.tests, Cuts)
     return Template(
-        INFINITY=hex(ordinals.infinity(x.dtype)),
+        FLOAT=forest.tests.dtype.name,
+        INFINITY=hex(ordinals.infinity(forest.tests.dtype)),
         COMBINE=_COMBINE[forest.operation],
         NOTHING=forest.nothing,
         x=Address(x),

@@ -15,7 +15,7 @@ VOCABULARY = "onnxjit.codegen.cpu.simd"
 
 
 class LaneRenderer(Renderer):
-    """What does not depend on `axis` stays scalar. `active` is a lane count or the name of a mask."""
+    """What does not depend on `axis` stays scalar. `active` is a lane count or a mask's name."""
 
     def __init__(
         self, source: Source, counters: Mapping[Axis, str], axis: Axis, lanes: int, active: str

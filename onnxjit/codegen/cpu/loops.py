@@ -44,7 +44,8 @@ def loop_launch(node: Node) -> Launch:
 def concat_launches(node: Node) -> Iterator[Launch]:
     """A copy for each part. Its place is in the pointer, so parts of one shape share a kernel."""
     assert isinstance(node.op, Concat)
-    whole, start = node.output, 0
+    whole = node.output
+    start: Size = 0
     for part in node.inputs:
         source, at = Source(VOCABULARY), sizes.axes(len(whole.shape))
         corner = Address(whole, start * sizes.row_major_strides(whole.shape)[node.op.axis])

@@ -12,7 +12,14 @@ from onnxjit.ir.sizes import Axis, Shape, Size, Variable
 from onnxjit.ir.types import FLOAT32
 
 _TYPICAL_SIZE = 1000  # what a symbolic extent is taken for
-_FITTED = {"exp": 14, "log": 20, "tanh": 16, "erf": 18, "sigmoid": 22}  # instructions in float32
+_FITTED = {
+    "exp": 14,
+    "log": 20,
+    "tanh": 16,
+    "erf": 18,
+    "erfc": 28,
+    "sigmoid": 22,
+}  # instructions in float32
 _LANE_BY_LANE = {*_FITTED, "quotient", "remainder", "pow", "expm1", "log1p"}.union(
     f"{arc}{name}{h}" for arc in ("", "a") for name in ("sin", "cos", "tan") for h in ("", "h")
 )
@@ -82,7 +89,7 @@ def vectorize(nest: Nest, block: int | None = None) -> Nest:
     """Chooses the cheapest loop to put in the lanes, if any. `block` bounds the rows at hand."""
     extents = [size if isinstance(size, int) else _TYPICAL_SIZE for size in nest.extents]
     extents[0] = min(extents[0], block or extents[0])
-    choices = [(_cost(nest, extents, None, 1), 1, None)]
+    choices: list[tuple[float, int, int | None]] = [(_cost(nest, extents, None, 1), 1, None)]
     for loop, extent in reversed(list(enumerate(extents))):
         if extent > 1:
             # A reduction takes several registers, since each addition waits for the last.

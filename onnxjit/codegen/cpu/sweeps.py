@@ -9,9 +9,9 @@ from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.kernel import Launch, table
 from onnxjit.codegen.sweep_tables import sweep_tables
 from onnxjit.ir import ordinals, sizes
-from onnxjit.ir.forest import PLANE_BITS, RANK_CUTS, Forest
+from onnxjit.ir.forest import PLANE_BITS, RANK_CUTS, Cuts, Forest
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import INT32, INT64, DType
+from onnxjit.ir.types import INT32, INT64
 
 BLOCK_ROWS = 4 * machine.VECTOR_BYTES
 GROUP_TREES = 2 * machine.VECTOR_BYTES
@@ -19,13 +19,14 @@ MOST_VOTES_PER_TREE = 12  # past this, a walk's vector additions beat one look-u
 
 
 class Sweeps:
-    def __init__(self, forest: Forest, dtype: DType, shared: Template, rows: Size) -> None:
+    def __init__(self, forest: Forest, shared: Template, rows: Size) -> None:
         ranks = forest.ranks
-        assert ranks is not None
+        assert ranks is not None and isinstance(forest.tests, Cuts)
+        dtype = forest.tests.dtype
         self.forest, self.dtype, self.rows = forest, dtype, rows
         self.tables = tables = sweep_tables(forest)
 
-        # Columns go in the order of their features: (feature, is a plane, the key for NaN).
+        # Columns go in the order of their features: (feature, search levels, the key for NaN).
         infinity, ranked = ordinals.infinity(dtype), len(ranks.rank_feature)
         feature = np.concatenate([ranks.rank_feature, ranks.plane_feature])
         is_plane = np.arange(len(feature)) >= ranked
@@ -37,6 +38,7 @@ class Sweeps:
         self.cuts[:ranked, :RANK_CUTS] = ranks.rank_cuts
         self.cuts[ranked:, : 2 * PLANE_BITS] = ranks.plane_bounds.mT.reshape(-1, 2 * PLANE_BITS)
         self.cuts = self.cuts[order]
+        self.levels = np.where(self.is_plane, 0, np.where(self.cuts[:, 15] > infinity, 4, 8))
 
         self.column = np.argsort(order)[tables.column]
         self.fields = [
@@ -50,14 +52,18 @@ class Sweeps:
         self.template = shared.and_(
             LEAVES=leaves,
             FIELDS=1 + len(self.fields),
-            columns=table(np.stack([feature, is_plane, nan_key], axis=1)[order], INT64),
+            columns=table(np.stack([feature[order], self.levels, nan_key[order]], axis=1), INT64),
             column_count=len(feature),
         )
 
     def rows_in_lanes(self) -> Launch:
         tables, targets = self.tables, self.forest.targets
-        levels = [self.cuts[:, (128 >> level) - 1 :: 256 >> level] for level in range(8)]
-        cuts = np.where(self.is_plane[:, None], self.cuts, np.hstack([self.cuts[:, :1], *levels]))
+        cuts = self.cuts.copy()
+        for levels in 4, 8:
+            chosen, size = self.levels == levels, 1 << levels
+            for level in range(levels):
+                middles = slice((size >> level + 1) - 1, size, size >> level)
+                cuts[chosen, 1 << level : 2 << level] = self.cuts[chosen, middles]
         words = [self.column * BLOCK_ROWS, *(field * 0x01010101 for field in self.fields)]
         square = machine.VECTOR_BYTES // self.dtype.itemsize
         template = self.template.and_(
@@ -72,7 +78,9 @@ class Sweeps:
             vote_values=table(self.votes),
         )
         block_cost = 900 * len(words) * len(self.column)
-        row_cost = 700 * self.columns + 60 * len(self.votes) + self.votes.size
+        row_cost = (
+            100 * int(self.levels.sum() + 3 * self.columns) + 60 * len(self.votes) + self.votes.size
+        )
         return Launch(
             *template.instantiate("sweep_rows", "sweep_rows"),
             strategy="sweep, rows in byte lanes",

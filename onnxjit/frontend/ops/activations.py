@@ -9,7 +9,7 @@ from onnxjit.frontend.ops.reductions import arg_extreme
 from onnxjit.frontend.ops.shapes import flatten
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, combine, elementwise
-from onnxjit.ir.expr import Expr, apply, index, where
+from onnxjit.ir.expr import apply, index, where
 
 
 @operator("Relu")
@@ -74,12 +74,10 @@ def hard_swish(x: Tensor) -> Tensor:
 
 @operator("Gelu")
 def gelu(x: Tensor, *, approximate: str) -> Tensor:
-    def odd_part(v: Expr) -> Expr:
-        if approximate == "tanh":
-            return apply("tanh", (v + v * v * v * 0.044715) * math.sqrt(2 / math.pi))
-        return apply("erf", v * math.sqrt(0.5))
-
-    return x.map(lambda v: v * 0.5 * (odd_part(v) + 1))
+    """Written without `1 + erf` or `1 + tanh`, which cancel for negative inputs."""
+    if approximate == "tanh":
+        return x * ((x + x * x * x * 0.044715) * math.sqrt(8 / math.pi)).apply("sigmoid")
+    return x * 0.5 * (x * -math.sqrt(0.5)).apply("erfc")
 
 
 @operator("Softmax", since=13)
@@ -91,7 +89,10 @@ def softmax(x: Tensor, *, axis: int) -> Tensor:
 @operator("LogSoftmax", since=13)
 def log_softmax(x: Tensor, *, axis: int) -> Tensor:
     shifted = x - x.max(axis, keepdims=True)
-    return shifted - shifted.exp().sum(axis, keepdims=True).log()
+    # The largest term is exactly 1. It stays out of the sum, so that tiny ones still count.
+    peaks = shifted.map(lambda v: v.equals(0).cast(x.dtype)).sum(axis, keepdims=True)
+    others = shifted.map(lambda v: where(v.equals(0), 0, apply("exp", v))).sum(axis, keepdims=True)
+    return shifted - (others + (peaks - 1)).apply("log1p")
 
 
 @operator("Hardmax", since=13)

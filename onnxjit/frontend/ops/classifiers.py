@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -105,5 +104,9 @@ def zip_map(x: Tensor, **attributes: Any) -> Tensor:
     labels, x = class_labels(attributes), as_table(x)
     problem = f"it has {len(labels)} labels for {x.shape[1]} columns"
     x.facts.require(equal(x.shape[1], len(labels)), problem)
-    scores = partial(Scores, tuple(labels.tolist()))
+    classes = tuple(labels.tolist())
+
+    def scores(matrix: Array) -> Scores:
+        return Scores(classes, matrix.copy())  # the operand may be an input, or another output
+
     return x.tracer.apply(Host("zipmap", scores, OpaqueType("scores")), x)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from onnxjit.frontend.facts import Mismatch, fresh
+from onnxjit.frontend.facts import Facts, Mismatch
 from onnxjit.frontend.lowering import Subgraph
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor
@@ -26,10 +24,10 @@ def if_(condition: Tensor, *, then_branch: Subgraph, else_branch: Subgraph) -> l
         raise Mismatch("its branches differ in their number of outputs")
     if condition.known is not None:
         then = otherwise = then if condition.known else otherwise
-    hidden, new = _bound_within(then) | _bound_within(otherwise), list[Symbol]()
+    joiner = _Joiner(tracer.facts, hidden=_bound_within(then) | _bound_within(otherwise))
     pairs = zip(then.outputs, otherwise.outputs, strict=True)
-    types = tuple(_either(a.type, b.type, hidden, new) for a, b in pairs)
-    op = If(types, tuple(new), then, otherwise)
+    types = tuple(joiner.either(a.type, b.type) for a, b in pairs)
+    op = If(types, tuple(joiner.new), then, otherwise)
     results = tracer.emit(op, condition.value, *then_branch.captured.values())
     return [Tensor(tracer, value) for value in results]
 
@@ -45,23 +43,22 @@ def loop(
     start = [x.value.type for x in (condition, *initial)]
     region, varying = _settle(body, start, tested)
 
-    hidden, new = _bound_within(region) | set(varying), list[Symbol]()
-    types = [_either(v.type, v.type, hidden, new) for v in region.inputs[2 : 2 + count]]
-    if len(region.outputs) > 1 + count:
-        new.append(length := fresh("trips"))
-        for value in region.outputs[1 + count :]:
-            kind = _either(value.type, value.type, hidden, new)
-            if isinstance(kind, TensorType):
-                kind = TensorType(kind.dtype, (sizes.of(length), *kind.shape))
-            types.append(kind)
-    op = Loop(tuple(types), tuple(new), count, region, tracer.origins[0])
+    joiner = _Joiner(tracer.facts, hidden=_bound_within(region) | set(varying))
+    types = [joiner.outside(value.type) for value in region.inputs[2 : 2 + count]]
+    if slices := [joiner.outside(value.type) for value in region.outputs[1 + count :]]:
+        length = joiner.open_size("trips")
+        types += [
+            TensorType(kind.dtype, (length, *kind.shape)) if isinstance(kind, TensorType) else kind
+            for kind in slices
+        ]
+    op = Loop(tuple(types), tuple(joiner.new), count, region, tracer.origins[0])
     operands = [x.value for x in (trips, condition, *initial)]
     return [Tensor(tracer, v) for v in tracer.emit(op, *operands, *body.captured.values())]
 
 
 def _settle(body: Subgraph, types: list[Type], tested: bool) -> tuple[Graph, list[Symbol]]:
     """Lowers a body for carried types general enough to describe what it gives back."""
-    varying: list[Symbol] = []
+    joiner = _Joiner(body.tracer.facts, hidden=set())
     while True:
         region = body.lower([TensorType(INT64, ()), *types])
         if len(region.outputs) < len(types):
@@ -69,34 +66,37 @@ def _settle(body: Subgraph, types: list[Type], tested: bool) -> tuple[Graph, lis
         if not tested:  # without a condition input, the body's own is ignored
             always = body.tracer.constant(True, BOOL).value
             region = Graph(region.inputs, region.nodes, (always, *region.outputs[1:]))
-        general = [
-            _either(kind, value.type, set(), varying, own=varying)
-            for kind, value in zip(types, region.outputs, strict=False)
-        ]
+        pairs = zip(types, region.outputs, strict=False)
+        general = [joiner.either(kind, value.type) for kind, value in pairs]
         if general == types:
-            return region, varying
+            return region, joiner.new
         types = general
 
 
-def _either(
-    a: Type, b: Type, hidden: set[Symbol], new: list[Symbol], own: Sequence[Symbol] = ()
-) -> Type:
-    """A type for values of type `a` or `b`, with a new symbol wherever the two may differ.
+class _Joiner:
+    """Finds types that hold whichever way control goes, and that mention no `hidden` symbol."""
 
-    It mentions no `hidden` symbol. Those in `own` already stand for any size.
-    """
-    if not (isinstance(a, TensorType) and isinstance(b, TensorType)):
-        return a if a == b else UNKNOWN
-    if a.dtype != b.dtype or len(a.shape) != len(b.shape):
-        return UNKNOWN
+    def __init__(self, facts: Facts, hidden: set[Symbol]) -> None:
+        self._facts, self._hidden = facts, hidden
+        self.new: list[Symbol] = []
 
-    def size(x: Size, y: Size) -> Size:
-        if sizes.as_atom(x) in own or (x == y and not sizes.variables(x) & hidden):
-            return x
-        new.append(fresh())
-        return sizes.of(new[-1])
+    def open_size(self, name: str = "size") -> Size:
+        self.new.append(self._facts.fresh(name))
+        return sizes.of(self.new[-1])
 
-    return TensorType(a.dtype, tuple(map(size, a.shape, b.shape)))
+    def outside(self, kind: Type) -> Type:
+        return self.either(kind, kind)
+
+    def either(self, a: Type, b: Type) -> Type:
+        if not (isinstance(a, TensorType) and isinstance(b, TensorType)):
+            return a if a == b else UNKNOWN
+        if a.dtype != b.dtype or len(a.shape) != len(b.shape):
+            return UNKNOWN
+        return TensorType(a.dtype, tuple(map(self._size, a.shape, b.shape)))
+
+    def _size(self, a: Size, b: Size) -> Size:
+        settled = a == b and not sizes.variables(a) & self._hidden
+        return a if settled or sizes.as_atom(a) in self.new else self.open_size()
 
 
 def _bound_within(region: Graph) -> set[Symbol]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from onnxjit.frontend.facts import Mismatch, fresh
+from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.load import ML
 from onnxjit.frontend.ops.shapes import strided
 from onnxjit.frontend.registry import operator
@@ -109,7 +109,7 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int) -> Ten
 
 def true_positions(mask: Tensor) -> Tensor:
     """The flat positions at which `mask` holds. Their number is a new symbol."""
-    count = fresh("count")
+    count = mask.facts.fresh("count")
     mask.tracer.emit(Measure(count), mask.cast(INT64).sum(range(mask.rank)).value)
     return mask.tracer.apply(Compact(sizes.of(count)), mask)
 

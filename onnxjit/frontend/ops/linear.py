@@ -57,17 +57,17 @@ def gemm(
     transA: int,
     transB: int,
 ) -> Tensor:
-    if a.rank != 2 or b.rank != 2:
-        raise Mismatch(f"it needs matrices, not {a.value.type} and {b.value.type}")
+    if not a.rank or b.rank != 2:
+        raise Mismatch(f"cannot multiply {a.value.type} by {b.value.type}")
+    if transA and a.rank > 1:
+        a = a.transpose(*range(a.rank - 2), a.rank - 1, a.rank - 2)
 
     def scaled(x: Tensor, factor: float) -> Tensor:
         if factor == 1:
             return x
         return x * factor if x.dtype.kind == "f" else (x.cast(FLOAT64) * factor).cast(x.dtype)
 
-    y = scaled(
-        matmul(a.transpose(1, 0) if transA else a, b.transpose(1, 0) if transB else b), alpha
-    )
+    y = scaled(matmul(a, b.transpose(1, 0) if transB else b), alpha)
     if c is None or beta == 0:
         return y
     c = scaled(c, beta)

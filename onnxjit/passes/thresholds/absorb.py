@@ -6,6 +6,9 @@
 
 For a monotone `f`, `f(x) <= t` holds exactly when `x` is at most the last float that `f` takes to
 at most `t`. That float is found by bisecting `f` itself, rounding included.
+
+A cast to float32 enters the thresholds together with a float64 step before it. Alone, it is left to
+the forest to do as it reads, since float64 thresholds take three times as long to rank.
 """
 
 from __future__ import annotations
@@ -21,7 +24,7 @@ from onnxjit.ir.forest import Cuts, Forest
 from onnxjit.ir.graph import Graph, Node, Value
 from onnxjit.ir.loops import Map
 from onnxjit.ir.scalars import convert
-from onnxjit.ir.types import Array, DType
+from onnxjit.ir.types import FLOAT32, Array, DType
 from onnxjit.passes.columnwise import column_step, per_column, whole_source
 from onnxjit.passes.rewriting import Producers, body_of, is_aligned, rewrite
 
@@ -51,6 +54,9 @@ def _absorb(forest: Forest, before: Node) -> tuple[Forest, Value] | None:
     if body.op == "cast" and (source := whole_source(body.args[0], before)):
         if source.dtype.kind != "f":
             return None
+        assert isinstance(forest.tests, Cuts)
+        if body.dtype == forest.tests.dtype == FLOAT32:
+            return forest, source
         return _through(forest, lambda x, _: convert(x, body.dtype), source.dtype), source
     rows = before.op.shape[:1]
     if body.op == "load" and body.detail.shape[:-1] == rows and is_aligned(body, rows):
@@ -65,9 +71,13 @@ def _through(forest: Forest, step: Step, dtype: DType) -> Forest:
     """The forest that does on `x` what `forest` does on `step(x)`."""
     trees, tests = forest.trees, forest.tests
     assert isinstance(tests, Cuts)
-    cut, reversed_ = _preimage(step, dtype, tests.cut, trees.feature)
+
+    def as_read(x: Array, features: Array) -> Array:
+        return step(x, features).astype(tests.dtype)
+
+    cut, reversed_ = _preimage(as_read, dtype, tests.cut, trees.feature)
     low, high = (
-        _preimage(step, dtype, bound, trees.feature[tests.owner])[0]
+        _preimage(as_read, dtype, bound, trees.feature[tests.owner])[0]
         for bound in (tests.low, tests.high)
     )
     return dataclasses.replace(

@@ -3,11 +3,12 @@
 This package is the only place that knows instructions. Kernels that use it are plain Python.
 """
 
-from math import inf, nan
+from math import inf as inf
+from math import nan as nan
 
-from onnxjit.codegen.cpu.simd.arithmetic import *  # noqa: F403
-from onnxjit.codegen.cpu.simd.memory import *  # noqa: F403
-from onnxjit.codegen.cpu.simd.shuffles import *  # noqa: F403
-from onnxjit.codegen.cpu.simd.system import *  # noqa: F403
-from onnxjit.codegen.cpu.simd.tiles import *  # noqa: F403
-from onnxjit.codegen.cpu.simd.transcendental import *  # noqa: F403
+from onnxjit.codegen.cpu.simd.arithmetic import *
+from onnxjit.codegen.cpu.simd.memory import *
+from onnxjit.codegen.cpu.simd.shuffles import *
+from onnxjit.codegen.cpu.simd.system import *
+from onnxjit.codegen.cpu.simd.tiles import *
+from onnxjit.codegen.cpu.simd.transcendental import *

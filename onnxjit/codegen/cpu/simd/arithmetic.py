@@ -28,6 +28,7 @@ for _name in "add", "sub", "mul", "truediv", "and", "or", "xor":
     lanewise(_operator, key=getattr(operator, f"__i{_name}__"))
 for _operator in operator.lt, operator.le, operator.gt, operator.ge:
     lanewise(_operator, BOOL, key=_operator)
+lanewise(operator.neg, key=operator.neg)
 lanewise(lambda a, b: a.compare("==", b), BOOL, key=operator.eq)
 lanewise(lambda a, b: a.compare("!=", b), BOOL, key=operator.ne)
 

@@ -80,8 +80,8 @@ def builtin(typer: Callable[..., Typed | None], key: Any = None) -> Any:
     if key is typer:
         lower_builtin(key, types.VarArg(types.Any))(lower)
     else:  # an operator, which stays numba's own for scalars
-        for pair in (Vector, Vector), (Vector, types.Any), (types.Any, Vector):
-            lower_builtin(key, *pair)(lower)
+        for kinds in (Vector,), (Vector, Vector), (Vector, types.Any), (types.Any, Vector):
+            lower_builtin(key, *kinds)(lower)
     return key
 
 

@@ -1,4 +1,4 @@
-"""Loads and stores. `lanes` is a number of lanes, or a vector of bools that says which take part."""
+"""Loads and stores. `lanes` is a number of lanes, or a mask of those that take part."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def _count(lanes: Any) -> int | None:
 
 @builtin
 def load(pointer: Any, offset: Any, lanes: Any = None) -> Typed:
-    """One element, or consecutive ones, or those at a vector of offsets. Idle lanes hold anything."""
+    """One element, or consecutive ones, or those at a vector of offsets. Idle lanes hold junk."""
     count = _count(lanes)
 
     def emit(base: Pointer, at: Reg, mask: Reg | None = None) -> Reg:
@@ -129,7 +129,7 @@ def _masked_store(pointer: Pointer, value: Reg, mask: Reg) -> None:
 
 
 def _by_mask(mask: Reg, wholly: Callable[[], Any], partly: Callable[[], Any]) -> Any:
-    """Masks are free with AVX-512. Elsewhere they are slow or emulated, so full ones branch away."""
+    """Masks are free with AVX-512. Elsewhere they are slow, so a full one branches away."""
     if machine.AVX512:
         return partly()
     builder, bits = mask.builder, ir.IntType(mask.lanes)

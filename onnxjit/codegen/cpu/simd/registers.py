@@ -31,7 +31,7 @@ def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value
 
 @dataclass(frozen=True, eq=False)
 class Reg:
-    """A scalar, or a vector of any length, which LLVM spreads over as many registers as it takes."""
+    """A scalar, or a vector of any length, which LLVM spreads over as many registers as needed."""
 
     builder: ir.IRBuilder
     value: ir.Value

@@ -105,7 +105,7 @@ def transpose(
     ) -> None:
         mask = leading(width, count)
         starts = ((height > row).select(step * row, 0) for row in range(count))
-        square = [masked_load(base + start, mask) for start in starts]
+        square = [masked_load(base + start, mask).cast(out.dtype) for start in starts]
         half = count // 2
         zipped = [lane for pair in enumerate(range(count, 2 * count)) for lane in pair]
         for _round in range(count.bit_length() - 1):  # each one rotates the bits of an address

@@ -1,6 +1,6 @@
 """Transcendental functions.
 
-The five that networks use are minimax fits in float32, good to a few units in the last place. All
+Those that networks use are minimax fits in float32, good to a few units in the last place. All
 others, and everything in float64, call the C library for each lane.
 """
 
@@ -36,6 +36,10 @@ _TANH = (
 _ERF = (
     (2.0259133e-06, 0.00028468765, 0.003808149, 0.052875407, 0.19154999, 1.1283791),
     (3.783185e-05, 0.001170723, 0.015055064, 0.114559494, 0.5030894, 1.0),
+)
+_SCALED_ERFC = (
+    (0.03279829, 0.2292272, 0.73162174, 1.2384272, 1.0),
+    (0.058132753, 0.40632105, 1.3254014, 2.4022682, 2.366807, 1.0),
 )
 
 
@@ -112,6 +116,16 @@ def sigmoid(x: Reg) -> Reg:
     """From the side on which exp is small, so that tiny results keep their precision."""
     small = _exp(-abs(x))
     return (x < 0).select(small, 1) / (small + 1)
+
+
+@lanewise
+def erfc(x: Reg) -> Reg:
+    if x.dtype != FLOAT32:
+        return _library("erfc", x)
+    size = smaller(abs(x), x.like(11))
+    scaled = _polynomial(size, _SCALED_ERFC[0]) / _polynomial(size, _SCALED_ERFC[1])
+    tail = scaled * _exp(-size * size)
+    return (x < 0).select(-tail + 2, tail)
 
 
 def _from_library(name: str) -> Any:

@@ -28,11 +28,10 @@ class Template:
 
     def routine(self, module: str, function: str, pointees: tuple[DType | None, ...]) -> Kernel:
         """A function that kernels invoke, whose parameters are its own affair."""
-        source = _text(module)
+        source = _text(module) + "\n\n# As specialised:\n"
         for name in filter(str.isupper, self._settings):
-            line = f"{name} = {self._settings[name]}"
-            source, found = re.subn(rf"(?m)^{name} = \S+", line, source)
-            assert found == 1, f"{module} has no constant {name}"
+            assert f"\n{name} = " in source, f"{module} has no constant {name}"
+            source += f"{name} = {self._settings[name]}\n"
         return Kernel(source, function, pointees)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values of the constants)
     advance,
     carve,
+    float32,
     float64,
     int32,
     load,
@@ -29,6 +30,7 @@ SQUARE = 16  # the side of a transposed piece of the input
 LANES = 32  # values ranked, or leaves looked up, at once
 LEAVES = 32
 FIELDS = 4  # of a move; a fifth holds the mask, if the forest has sets
+FLOAT = float32  # what inputs are rounded to
 INFINITY = 0x7F800000  # its ordinal
 COMBINE = add
 NOTHING = 0.0
@@ -53,7 +55,7 @@ def sweep_rows(
 ) -> int:
     leaf = carve(scratch, 0, uint8(0))
     sums = carve(leaf, BLOCK, float64(0))
-    features = carve(sums, targets * BLOCK, x)
+    features = carve(sums, targets * BLOCK, FLOAT(0))
     codes = carve(features, SQUARE * BLOCK, uint8(0))
     for first in range(start, stop, BLOCK):
         rows = minimum(BLOCK, stop - first)
@@ -68,20 +70,21 @@ def sweep_rows(
                     corner = advance(x, (first + row) * width + strip)
                     turned = advance(features, row)
                     transpose(corner, width, rows - row, width - strip, turned, BLOCK, SQUARE)
-            is_plane, nan_key, at = columns[3 * column + 1], columns[3 * column + 2], column * 256
+            levels, nan_key, at = columns[3 * column + 1], columns[3 * column + 2], column * 256
             for row in range(0, rows, LANES):
                 key = ordinal(load(features, (feature - strip) * BLOCK + row, LANES))
                 key = where(key > INFINITY, nan_key, key)
                 code = splat(int32(0), LANES)
-                if FIELDS == 5 and is_plane:
+                if FIELDS == 5 and levels == 0:  # a plane: its low bounds, then its high
                     for bit in range(8):
                         inside = (key > cuts[at + bit]) & (key <= cuts[at + 8 + bit])
                         code = where(inside, code | 1 << bit, code)
-                else:  # a binary search of 255 cuts, stored level by level
+                else:  # a binary search of 15 or 255 cuts, stored level by level
                     code += code + int32(key > look_up(cuts, at + 1, code, 1))
                     code += code + int32(key > look_up(cuts, at + 2, code, 2))
                     code += code + int32(key > look_up(cuts, at + 4, code, 4))
                     code += code + int32(key > look_up(cuts, at + 8, code, 8))
+                if levels == 8:
                     code += code + int32(key > look_up(cuts, at + 16, code, 16))
                     code += code + int32(key > look_up(cuts, at + 32, code, 32))
                     code += code + int32(key > look_up(cuts, at + 64, code, 64))

@@ -7,6 +7,7 @@ from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values
     as_bits,
     carve,
     count_bits,
+    float32,
     float64,
     load,
     look_up,
@@ -25,6 +26,7 @@ LANES = 128  # trees
 COLUMNS = 64  # a power of two that covers the byte columns
 LEAVES = 32
 FIELDS = 4  # of a move; a fifth holds the mask, if the forest has sets
+FLOAT = float32  # what inputs are rounded to
 INFINITY = 0x7F800000  # its ordinal
 COMBINE = add
 NOTHING = 0.0
@@ -52,9 +54,9 @@ def sweep_trees(
     leaf = carve(codes, 256, uint8(0))
     for row in range(start, stop):
         for column in range(column_count):
-            key = ordinal(x[row * width + columns[3 * column]])
+            key = ordinal(FLOAT(x[row * width + columns[3 * column]]))
             key, at = where(key > INFINITY, columns[3 * column + 2], key), column * 272
-            if FIELDS == 5 and columns[3 * column + 1]:  # a plane: its low bounds, then its high
+            if FIELDS == 5 and columns[3 * column + 1] == 0:  # a plane: low bounds, then high
                 code = as_bits((key > load(cuts, at, 8)) & (key <= load(cuts, at + 8, 8)))
             else:  # every sixteenth cut, then all of them
                 coarse = 16 * count_bits(as_bits(key > load(cuts, at, 16)))

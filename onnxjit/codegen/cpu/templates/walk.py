@@ -8,6 +8,7 @@ from numba import njit
 from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values of the constants)
     advance,
     carve,
+    float32,
     float64,
     int64,
     load,
@@ -29,10 +30,9 @@ BLOCK = 1020  # rows that visit one tree before the next, while it is in cache
 AHEAD = 48  # cache lines fetched for each group of paths
 BITS = 8  # of a node's second word that hold its column
 WORD = uint32
-SIGN = (
-    -0x80000000
-)  # flipping it makes ordinals unsigned, so a step is a compare and an add with carry
+SIGN = -0x80000000  # flipped in keys: an unsigned step is a compare and an add with carry
 KEYS = 56  # words set aside for one row
+FLOAT = float32  # what inputs are rounded to
 INFINITY = 0x7F800000  # its ordinal
 SPAN = 1  # targets summed at once; leaves and sums are padded to a multiple of it
 COMBINE = add
@@ -43,7 +43,7 @@ NOTHING = 0.0
 def read_row(x: Any, row: int, columns: Any, count: int, keys: Any) -> None:
     keys[0] = 0
     for column in range(count):
-        key = ordinal(x[row + columns[2 * column]])
+        key = ordinal(FLOAT(x[row + columns[2 * column]]))
         keys[column + 1] = WORD(where(key > INFINITY, columns[2 * column + 1], int64(key)) ^ SIGN)
 
 
@@ -125,7 +125,7 @@ def rows_in_step(
     targets: int,
     spans: Any,
 ) -> int:
-    """For many rows through deep trees. `spans` has the cache lines of each tree's nodes and leaves."""
+    """For many rows through deep trees. `spans` has each tree's range of cache lines."""
     pitch = targets + SPAN - 1 & -SPAN
     sums = carve(scratch, 0, float64(0))
     keys = carve(sums, BLOCK * pitch, nodes)

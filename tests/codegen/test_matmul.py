@@ -1,0 +1,65 @@
+"""Matrix products against NumPy in float64, on guarded buffers."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from onnxjit.codegen.cpu.steps import steps
+from tests.support.launches import run_launches
+from tests.support.models import normal, optimized, parse
+
+
+def run(model, **inputs):
+    graph = optimized(model)
+    (node,) = graph.nodes
+    arrays = dict(zip(graph.inputs, inputs.values(), strict=True))
+    operands = [arrays[value] for value in node.inputs if value in arrays]
+    return run_launches(node, [launch for (launch,) in steps(node)], *operands)[0]
+
+
+@settings(max_examples=30)
+@given(
+    depth=st.sampled_from([0, 1, 7, 64]),
+    columns=st.sampled_from([1, 2, 3, 16, 17, 48, 64, 65, 130]),
+    name=st.sampled_from(["float", "double"]),
+    counts=st.lists(st.integers(0, 110), min_size=3, max_size=3),
+)
+def test_packed_weights_with_an_epilogue(depth, columns, name, counts):
+    dtype = {"float": np.float32, "double": np.float64}[name]
+    w, bias = normal(depth, columns, dtype=dtype), normal(columns, dtype=dtype)
+    model = parse(
+        f"({name}[N, {depth}] x, {name}[N, {columns}] skip) => (y)"
+        "{ p = Gemm(x, w, bias) q = Add(p, skip) y = Relu(q) }",
+        w=w,
+        bias=bias,
+    )
+    for rows in counts:
+        x, skip = normal(rows, depth, dtype=dtype), normal(rows, columns, dtype=dtype)
+        want = np.maximum(x.astype(float) @ w + bias + skip, 0)
+        np.testing.assert_allclose(run(model, x=x, skip=skip), want, atol=200 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [("M, K", "K, N"), ("B, M, K", "B, K, N"), ("B, 1, M, K", "1, 3, K, N"), ("B, M, K", "K, 64")],
+)
+@settings(max_examples=15)
+@given(sizes=st.fixed_dictionaries({name: st.integers(0, 70) for name in "MKN"}))
+def test_operands_that_vary(left, right, sizes):
+    model = parse(f"(float[{left}] a, float[{right}] b) => (y) {{ y = MatMul(a, b) }}")
+    a, b = (
+        normal(*((sizes | {"B": 2}).get(size) if size.isalpha() else int(size) for size in shape))
+        for shape in (left.split(", "), right.split(", "))
+    )
+    np.testing.assert_allclose(run(model, a=a, b=b), a.astype(float) @ b, atol=3e-5)
+
+
+def test_a_small_network_is_one_kernel():
+    w, v = normal(20, 70), normal(70, 5)
+    model = parse(
+        "(float[N, 20] x) => (y) { a = MatMul(x, w) b = Tanh(a) y = MatMul(b, v) }", w=w, v=v
+    )
+    for rows in 1, 5, 47, 200:
+        x = normal(rows, 20)
+        np.testing.assert_allclose(run(model, x=x), np.tanh(x.astype(float) @ w) @ v, atol=3e-5)

@@ -1,0 +1,21 @@
+from onnxjit.passes.narrow_products import loop_narrow_products
+from tests.support.models import normal, parse
+from tests.support.passes import after, assert_prints, kinds
+
+MODEL = "(float[N, 50] x) => (y) { y = MatMul(x, w) }"
+
+
+def test_two_columns_become_dot_products():
+    assert_prints(
+        after(loop_narrow_products, parse(MODEL, w=normal(50, 2)), normal(4, 50), atol=1e-5),
+        """
+        graph(%0: float32[N, 50]):
+          %1: float32[N, 2] = reduce add over [50] { %0[i0, i2] * <float32[2, 50]>[i1, i2] }
+          return %1
+        """,
+    )
+
+
+def test_wider_products_stay():
+    model = parse(MODEL, w=normal(50, 10))
+    assert kinds(after(loop_narrow_products, model, normal(4, 50))) == ["MatMul"]

@@ -1,0 +1,30 @@
+import numpy as np
+
+from onnxjit.passes.thresholds.ranks import rank_thresholds
+from tests.support import forests
+from tests.support.forests import Branch, Leaf
+from tests.support.models import chain
+from tests.support.passes import after
+
+
+def ranks(mode, values, nan_true=lambda n: False):
+    trees = [
+        Branch(0, mode, value, nan_true(n), Leaf({0: n + 1.0}), Leaf({0: 0.0}))
+        for n, value in enumerate(values)
+    ]
+    x = forests.probes(np.random.default_rng(0), values, 500, 1, np.float32)
+    return after(rank_thresholds, chain([forests.regressor(trees)], x, ["Y"]), x).nodes[0].op.ranks
+
+
+def test_a_column_holds_255_distinct_cuts():
+    assert len(ranks("LEQ", [*range(255)] * 2).rank_feature) == 1
+    assert len(ranks("LEQ", range(256)).rank_feature) == 2
+
+
+def test_each_direction_of_nan_has_a_column():
+    assert ranks("GT", range(9), lambda n: n % 2 == 0).rank_nan_right.tolist() == [False, True]
+
+
+def test_a_plane_holds_eight_members_of_which_nan_may_be_one():
+    assert len(ranks("EQ", range(8)).plane_feature) == 1
+    assert len(ranks("EQ", range(8), lambda n: n == 3).plane_feature) == 2
