@@ -70,7 +70,7 @@ def walk(trees, rows, targets, aggregate="SUM"):
 
 def probes(rng, values, rows, features, dtype):
     """Rows made of each threshold, one float either side of it, NaN and the infinities."""
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         at = np.array(values).astype(dtype)
         sides = [np.nextafter(at, dtype(limit)) for limit in (-np.inf, np.inf)]
     special = np.repeat([np.nan, np.inf, -np.inf], len(at) // 10 + 1).astype(dtype)

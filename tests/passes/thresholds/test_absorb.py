@@ -78,6 +78,7 @@ def test_a_cast_and_a_choice_of_columns():
 
 
 @pytest.mark.parametrize("leaves", [3, 300], ids=["swept", "walked"])
+@pytest.mark.filterwarnings("ignore:overflow")
 def test_float64_for_a_float32_input_is_read_in_place(leaves):
     function = onnxjit.compile(
         behind([helper.make_node("Identity", ["X"], ["Z"])], np.float32, leaves=leaves)
