@@ -68,11 +68,12 @@ def build(
     inputs = input_ports(model, shapes or {})
     fragment = entry(model, inputs, [outputs] if isinstance(outputs, str) else outputs)
     graph, guard = fragment.lower()
-    optimizer = functools.partial(optimize, strict=precision == "strict")
+    strict = precision == "strict"
+    optimizer = functools.partial(optimize, strict=strict)
     graph = optimizer(graph, set().union(*map(symbols, graph.inputs)))
 
     specializer = Specializer(
-        fragment.lower, Engine(optimizer, int(threads or available_cores()), cache)
+        fragment.lower, Engine(optimizer, strict, int(threads or available_cores()), cache)
     )
     specializer.add(graph, guard)
     results = (_port(model, *pair) for pair in zip(fragment.outputs, graph.outputs, strict=True))

@@ -15,7 +15,7 @@ ALIGNMENT = 64  # bytes: a cache line, and the widest vector
 
 
 class Address(NamedTuple):
-    """A pointer to an element of a value."""
+    """A pointer to an element of a value. A result may go there, as a block of that value."""
 
     value: Value
     offset: Size = 0

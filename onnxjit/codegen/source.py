@@ -8,10 +8,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
-from onnxjit.codegen.kernel import Address, Argument, Kernel, signature
-from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import Array
+from onnxjit.codegen.kernel import ALIGNMENT, Address, Argument, Kernel, signature
+from onnxjit.ir.graph import Value
+from onnxjit.ir.sizes import Shape, Size, ceil_divide
+from onnxjit.ir.types import Array, DType
+
+
+class Target(NamedTuple):
+    """A pointer to store through, and the shape whose strides apply to it."""
+
+    name: str
+    shape: Shape
 
 
 class Source:
@@ -19,7 +28,9 @@ class Source:
         """`vocabulary` is the module that gives the target's meaning to the functions called."""
         self._vocabulary = vocabulary
         self._lines: list[str] = []
+        self._preamble: list[str] = []
         self._depth = 1
+        self.scratch: Size = 0  # bytes reserved so far
         self._counts: Counter[str] = Counter()
         self._parameters: dict[Hashable, tuple[str, Argument]] = {}
 
@@ -45,6 +56,23 @@ class Source:
     def pointer(self, target: Address | Array, stem: str) -> str:
         return self._parameter(target if isinstance(target, Address) else id(target), target, stem)
 
+    def operand(self, value: Value) -> str:
+        return self.pointer(Address(value), "x")
+
+    def target(self, place: Address) -> Target:
+        return Target(self.pointer(place, "y"), place.value.shape)
+
+    def reserve(self, stem: str, count: Size, dtype: DType) -> str:
+        """A pointer to `count` elements of the thread's scratch."""
+        name, example = self.name(stem), "True" if dtype.kind == "b" else f"{dtype.name}(0)"
+        self._preamble.append(f"    {name} = carve(scratch, {self.size(self.scratch)}, {example})")
+        self.scratch += ceil_divide(count * dtype.itemsize, ALIGNMENT) * ALIGNMENT
+        return name
+
+    def invoke(self, routine: str, *arguments: str | Size) -> None:
+        words = (item if isinstance(item, str) else self.size(item) for item in arguments)
+        self.line(f"invoke({routine}, {', '.join(words)})")
+
     def routine(self, kernel: Kernel, stem: str) -> str:
         return self._parameter(kernel, kernel, stem)
 
@@ -56,7 +84,7 @@ class Source:
         names = ["start", "stop", "scratch", *(name for name, _ in self._parameters.values())]
         arguments = tuple(argument for _, argument in self._parameters.values())
         header = [f"from {self._vocabulary} import *", "", "", f"def kernel({', '.join(names)}):"]
-        text = "\n".join([*header, *self._lines, "    return 0", ""])
+        text = "\n".join([*header, *self._preamble, *self._lines, "    return 0", ""])
         return Kernel(text, "kernel", signature(arguments)), arguments
 
     def _parameter(self, key: Hashable, argument: Argument, stem: str) -> str:

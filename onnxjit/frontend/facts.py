@@ -9,8 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from onnxjit.ir import folding, sizes
-from onnxjit.ir.graph import Constant, Literal, Value, symbols
+from onnxjit.ir.graph import Constant, Literal, Sizes, Value, symbols
 from onnxjit.ir.guard import Condition, Guard, at_least, equal
 from onnxjit.ir.sizes import Bindings, Poly, Size, Symbol
 from onnxjit.ir.types import Array
@@ -70,10 +72,23 @@ class Facts:
         found = sorted(set().union(*map(symbols, values)).intersection(bindings))
         return ", ".join(f"{symbol} = {bindings[symbol]}" for symbol in found)
 
+    def number(self, size: Size) -> int:
+        """A size's value. Another value will need another lowering."""
+        size = sizes.substitute(size, self.equalities)
+        if isinstance(size, int):
+            return size
+        if self._bindings is None or not sizes.variables(size).issubset(self._entry):
+            raise NeedsCall("a size")
+        found = sizes.evaluate(size, self._bindings)
+        self._assume(equal(size, found), True)
+        return found
+
     def value(self, value: Value) -> Array:
         """A tensor's contents. Other contents will need another lowering."""
         if isinstance(value, Constant):
             return value.array
+        if isinstance(value, Sizes):
+            return np.array([*map(self.number, value.contents)], value.dtype)
         if value not in self._arrays:
             raise NeedsCall("the value of an operand")
         return self._values.setdefault(self._inputs.index(value), self._arrays[value].copy())

@@ -14,13 +14,13 @@ from onnxjit.ir.expr import Expr, walk
 from onnxjit.ir.forest import Forest
 from onnxjit.ir.graph import Constant, Literal, Node, Sizes, concrete, symbols
 from onnxjit.ir.loops import Compact, Map, Reduce
-from onnxjit.ir.matmul import MatMul
+from onnxjit.ir.matmul import Product
 from onnxjit.ir.sizes import Axis, Size, Variable
 from onnxjit.ir.types import Array, TensorType
 from onnxjit.ir.views import Check, Concat, Reshape
 
 MOST_SYMBOLIC = 64  # elements; shapes are shorter than this
-_FOLDABLE = (Map, Reduce, Compact, Reshape, Concat, Check, MatMul, Forest)
+_FOLDABLE = (Map, Reduce, Compact, Reshape, Concat, Check, Product, Forest)
 
 
 class _NotSymbolic(Exception):
@@ -58,14 +58,18 @@ def contents(value: Literal) -> Array:
     """The elements of a literal as Python numbers and sizes."""
     if isinstance(value, Sizes):
         return np.array(value.contents, object).reshape(concrete(value.shape, {}))
-    return value.read({}).astype(object)
+    array = value.read({})
+    return (array.astype(np.int64) if array.dtype.kind == "f" else array).astype(object)
 
 
 def _fold_sizes(node: Node) -> Literal | None:
     op, kind = node.op, node.output.tensor
-    if any(v.dtype.kind not in "bi" for v in (*node.inputs, node.output)):
+    if any(v.dtype.kind not in "bif" for v in (*node.inputs, node.output)):
         return None
     if any(sizes.evaluate(value.tensor.size, {}) > MOST_SYMBOLIC for value in node.inputs):
+        return None
+    arrays = [value.array for value in node.inputs if isinstance(value, Constant)]
+    if not all(_is_whole(array) for array in arrays if array.dtype.kind == "f"):
         return None
     operands = [contents(value) for value in node.inputs if isinstance(value, Literal)]
     if isinstance(op, Reshape | Concat):
@@ -87,6 +91,11 @@ def _fold_sizes(node: Node) -> Literal | None:
     return literal(kind, combine(elements, axis=tuple(range(len(op.shape), len(op.space)))))
 
 
+def _is_whole(array: Array) -> bool:
+    """Exporters scale sizes in floats. Small whole factors keep that exact for sizes of images."""
+    return bool(((np.abs(array) <= 1024) & (array == np.rint(array))).all())
+
+
 def _element(body: Expr, at: dict[Variable, Size], operands: list[Array]) -> Any:
     values: dict[Expr, Any] = {}
     for part in walk(body):
@@ -97,7 +106,7 @@ def _element(body: Expr, at: dict[Variable, Size], operands: list[Array]) -> Any
             values[part] = part.detail
         elif part.op == "load" and all(isinstance(arg, int) for arg in args):
             values[part] = operands[part.detail][tuple(args)]
-        elif part.op == "cast" and part.dtype.kind == "i" and part.dtype.itemsize >= 4:
+        elif part.op == "cast" and part.dtype.kind in "if" and part.dtype.itemsize >= 4:
             values[part] = args[0] + 0
         elif part.op in _RULES:
             values[part] = _RULES[part.op](*args)

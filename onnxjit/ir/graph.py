@@ -60,7 +60,7 @@ class Constant(Literal):
 
 @dataclass(frozen=True, eq=False)
 class Sizes(Literal):
-    """A small integer tensor of symbolic contents, such as the result of Shape."""
+    """A small tensor of whole numbers with symbolic contents, such as the result of Shape."""
 
     contents: tuple[Size, ...]
 
@@ -180,7 +180,11 @@ def map_sizes(item: Item, change: Callable[[Size], Size]) -> Item:
         changed = expr.map_sizes(item, change)
     elif isinstance(item, tuple):
         parts = tuple(map_sizes(part, change) for part in item)
-        changed = item if all(a is b for a, b in zip(parts, item, strict=True)) else parts
+        changed = (
+            item
+            if all(a is b for a, b in zip(parts, item, strict=True))
+            else getattr(item, "_make", tuple)(parts)
+        )
     elif isinstance(item, TensorType | Sizes | Primitive):
         fields = {name: map_sizes(part, change) for name, part in vars(item).items()}
         if any(fields[name] is not part for name, part in vars(item).items()):

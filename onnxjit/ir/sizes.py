@@ -163,7 +163,7 @@ def product(sizes: Iterable[Size]) -> Size:
 
 
 def ceil_divide(top: Size, bottom: Size) -> Size:
-    return (top + bottom - 1) // bottom
+    return floor_divide(top + bottom - 1, bottom)
 
 
 def floor_divide(top: Size, bottom: Size) -> Size:
@@ -258,7 +258,7 @@ def row_major_strides(shape: Shape) -> Shape:
 
 def unravel(position: Size, shape: Shape) -> Shape:
     """The row-major indices of a flat position."""
-    passed = [position // step for step in row_major_strides(shape)]
+    passed = [floor_divide(position, step) for step in row_major_strides(shape)]
     return tuple(
         count - passed[axis - 1] * shape[axis] if axis else count
         for axis, count in enumerate(passed)

@@ -8,7 +8,7 @@ from onnxjit.ir import expr, sizes
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Graph, Literal, Node, Value, symbols
 from onnxjit.ir.loops import Map, Reduce
-from onnxjit.ir.matmul import PRODUCT, MatMul
+from onnxjit.ir.matmul import PRODUCT, Product
 from onnxjit.ir.sizes import Axis, Symbol
 
 
@@ -49,7 +49,7 @@ def _problem(node: Node) -> str | None:
         return f"should give {sizes.show(inferred)}"
     if isinstance(node.op, Map | Reduce):
         return _body_problem(node, node.op.body, len(node.op.space))
-    if isinstance(node.op, MatMul):
+    if isinstance(node.op, Product):
         return _body_problem(node, node.op.epilogue, len(node.output.shape))
     return None
 

@@ -68,3 +68,11 @@ def per_column(part: Expr, node: Node) -> Array | None:
     if not expr.variables(body) <= {last}:
         return None
     return interpret(expr.substitute(body, {last: sizes.of(Axis(0))}), shape[-1:], {}, arrays)
+
+
+def scaled_weights(weights: Array, scale: Array) -> Array | None:
+    """Their product, unless some normal weight would overflow or lose bits to underflow."""
+    exact, limits = weights * scale, np.finfo(weights.dtype)
+    size = np.abs(exact)
+    fits = ((size >= limits.tiny) | (np.abs(weights) < limits.tiny)) & (size <= limits.max)
+    return exact.astype(weights.dtype) if fits.all() else None

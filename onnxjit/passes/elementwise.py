@@ -19,12 +19,17 @@ from onnxjit.ir.graph import Graph, Node, Value
 from onnxjit.ir.loops import Map, Reduce
 from onnxjit.ir.sizes import Axis, Shape, Size, Variable
 from onnxjit.ir.views import Reshape
-from onnxjit.passes.rewriting import body_of
+from onnxjit.passes.rewriting import body_of, is_aligned
 
 MOST_PARTS = 160  # of one body; bounds compile time, registers and recursion
 
 
-def fuse_elementwise(graph: Graph) -> Graph:
+def fuse_pointwise(graph: Graph) -> Graph:
+    """Fuses work only into Maps of its own shape, so that epilogues get the first claim on it."""
+    return fuse_elementwise(graph, pointwise=True)
+
+
+def fuse_elementwise(graph: Graph, pointwise: bool = False) -> Graph:
     bodies = {
         n: body_of(n) for n in graph.nodes if isinstance(n.op, Map | Reduce) and not n.has_strings
     }
@@ -42,6 +47,8 @@ def fuse_elementwise(graph: Graph) -> Graph:
         operands = dict.fromkeys(access.detail for access in expr.loads(definition))
         for reader in [r for r in readers[value] if r in bodies]:
             assert isinstance(reader.op, Map | Reduce)
+            if pointwise and not free and not _is_pointwise(reader, bodies[reader], value):
+                continue
             fused = _inline(bodies[reader], reader.op.space, value, definition, free)
             if fused is not None:
                 bodies[reader] = fused
@@ -63,6 +70,12 @@ def fuse_elementwise(graph: Graph) -> Graph:
         return Node(op, inputs, node.outputs, tuple(dict.fromkeys(origins[node])))
 
     return graph.with_nodes(rebuilt(node) for node in graph.nodes if node not in gone)
+
+
+def _is_pointwise(reader: Node, body: Expr, value: Value) -> bool:
+    accesses = (access for access in expr.loads(body) if access.detail is value)
+    same = isinstance(reader.op, Map) and reader.op.shape == value.shape
+    return same and all(is_aligned(access, value.shape) for access in accesses)
 
 
 def _is_free(definition: Expr) -> bool:
@@ -91,7 +104,10 @@ def _repeats(indices: Shape, space: Shape, value: Value) -> bool:
     if sizes.product(space) == value.tensor.size:
         return False
     used = [{v.number for v in sizes.variables(i) if isinstance(v, Axis)} for i in indices]
-    if any(len(numbers) > 1 for numbers in used):
+    uneven = any(
+        sizes.stride(i, Axis(n)) is None for i, ns in zip(indices, used, strict=True) for n in ns
+    )
+    if uneven or any(len(numbers) > 1 for numbers in used):
         return True
     every = set().union(*used)
     return any(space[n] != 1 and n not in every for n in range(max(every, default=0)))

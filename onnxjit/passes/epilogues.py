@@ -8,36 +8,42 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from onnxjit.ir import expr
 from onnxjit.ir.builder import close, make_node, merged_origins
 from onnxjit.ir.graph import Graph, Node
 from onnxjit.ir.loops import Map
-from onnxjit.ir.matmul import MatMul
+from onnxjit.ir.matmul import Product
 from onnxjit.passes.dead_code import remove_dead_code
 from onnxjit.passes.rewriting import Producers, body_of, is_aligned, rewrite
 
 
 def fuse_epilogues(graph: Graph) -> Graph:
     users = graph.users()
-    private = {n.output for n in graph.nodes if isinstance(n.op, MatMul)} - set(graph.outputs)
-    private = {value for value in private if len(users[value]) == 1}
+    results = set(graph.outputs)
+    products = (node.output for node in graph.nodes if isinstance(node.op, Product))
+    private = {v: n for n, v in enumerate(products) if len(users[v]) == 1 and v not in results}
 
     def fuse(node: Node, producers: Producers) -> list[Node] | None:
         if not isinstance(node.op, Map) or node.has_strings:
             return None
         body, shape = body_of(node), node.op.shape
-        for value in reversed(node.inputs):
+        for value in sorted(private.keys() & node.inputs, key=private.__getitem__, reverse=True):
             accesses = [access for access in expr.loads(body) if access.detail is value]
-            if (
-                value in private
-                and value.shape == shape
-                and all(is_aligned(a, shape) for a in accesses)
-            ):
+            if value.shape == shape and all(is_aligned(a, shape) for a in accesses):
                 product = producers[value]
+                assert isinstance(product.op, Product)
                 inner = dict.fromkeys(accesses, body_of(product))
                 fused = expr.rewrite(body, lambda part, inner=inner: inner.get(part, part))  # type: ignore[misc]
                 epilogue, inputs = close(fused, leading=product.inputs[:2])
-                return [make_node(MatMul(epilogue), inputs, merged_origins(product, node))]
+                return [
+                    make_node(
+                        dataclasses.replace(product.op, epilogue=epilogue),
+                        inputs,
+                        merged_origins(product, node),
+                    )
+                ]
         return None
 
     return remove_dead_code(rewrite(graph, fuse))

@@ -24,7 +24,7 @@ def _as_loop(node: Node, _: Producers) -> list[Node] | None:
     if not isinstance(node.op, MatMul):
         return None
     (a, b), shape = node.inputs[:2], node.output.shape
-    if node.op != MatMul.plain(a.dtype, len(shape)) or len(b.shape) != 2:
+    if not node.op.is_plain or len(b.shape) != 2:
         return None
     *rows, column, k = sizes.axes(len(shape) + 1)
     if isinstance(b, Constant) and b.array.shape[1] <= MOST_COLUMNS:

@@ -11,12 +11,15 @@ from onnxjit.ir.graph import Graph
 from onnxjit.ir.printer import show
 from onnxjit.ir.sizes import Symbol
 from onnxjit.ir.verifier import verify
+from onnxjit.passes.channel_scales import fold_channel_scales
 from onnxjit.passes.constants import fold_constants
 from onnxjit.passes.dead_code import remove_dead_code
 from onnxjit.passes.duplicates import remove_duplicates
-from onnxjit.passes.elementwise import fuse_elementwise
+from onnxjit.passes.elementwise import fuse_elementwise, fuse_pointwise
 from onnxjit.passes.epilogues import fuse_epilogues
+from onnxjit.passes.layout import sink_transposes
 from onnxjit.passes.narrow_products import loop_narrow_products
+from onnxjit.passes.padding import fold_padding
 from onnxjit.passes.rows import fuse_rows
 from onnxjit.passes.scalers import fold_scalers
 from onnxjit.passes.shapes import infer_shapes
@@ -30,6 +33,7 @@ Pass = Callable[[Graph], Graph]
 
 PASSES: list[Pass] = [
     infer_shapes,
+    sink_transposes,
     simplify_views,
     fold_constants,
     remove_duplicates,
@@ -37,14 +41,17 @@ PASSES: list[Pass] = [
     merge_set_tests,
     absorb_into_thresholds,
     rank_thresholds,
+    fold_padding,
     fold_scalers,
     remove_dead_code,
+    fold_channel_scales,
     loop_narrow_products,
-    fuse_elementwise,
+    fuse_pointwise,
     fuse_epilogues,
+    fuse_elementwise,
     fuse_rows,
 ]
-CHANGES_ROUNDING = {fold_scalers}
+CHANGES_ROUNDING = {fold_scalers, fold_channel_scales}
 
 
 def optimize(graph: Graph, outer: set[Symbol], strict: bool = False) -> Graph:

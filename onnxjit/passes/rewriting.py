@@ -9,7 +9,7 @@ from onnxjit.ir.builder import reopen
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Graph, Node, Value
 from onnxjit.ir.loops import Map, Reduce
-from onnxjit.ir.matmul import MatMul
+from onnxjit.ir.matmul import Product
 from onnxjit.ir.sizes import Shape, axes
 
 Producers = Mapping[Value, Node]
@@ -40,8 +40,8 @@ def rewrite(graph: Graph, rule: Rule) -> Graph:
 
 def body_of(node: Node) -> Expr:
     """A loop's body or a product's epilogue, with loads that name values."""
-    assert isinstance(node.op, Map | Reduce | MatMul)
-    return reopen(node.op.epilogue if isinstance(node.op, MatMul) else node.op.body, node.inputs)
+    assert isinstance(node.op, Map | Reduce | Product)
+    return reopen(node.op.epilogue if isinstance(node.op, Product) else node.op.body, node.inputs)
 
 
 def is_aligned(access: Expr, shape: Shape) -> bool:

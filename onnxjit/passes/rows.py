@@ -1,4 +1,4 @@
-"""Fuses neighbouring loops that work row by row, such as a softmax or a small network.
+"""Fuses neighbouring loops that work row by row, such as a softmax, attention or a small network.
 
     %1: float32[N, 1] = reduce add over [8] { %0[i0, i2] }
     %2: float32[N, 8] = map { %0[i0, i1] / %1[i0, 0] }
@@ -67,8 +67,13 @@ def _shared_rank(group: list[Node]) -> int:
     accesses = [a for node in group for a in expr.loads(body_of(node)) if a.detail in made]
     # The last axis stays out of the rows, so that each loop has one to vectorise.
     inner = max((n for space in spaces for n, size in enumerate(space) if size != 1), default=1)
-    most = max(inner, 1) if len(spaces) == len(group) else 1
-    for rank in range(min(most, *map(len, shapes)), 0, -1):
+    ranks = range(min(max(inner, 1), *map(len, shapes)), 0, -1)
+    if products := [node for node in group if isinstance(node.op, MatMul)]:
+        heights = {len(node.output.shape) - 1 for node in products}
+        if len(heights) > 1 or any(node.inputs[1] in made for node in products):
+            return 0
+        ranks = range(min(heights), max(heights) + 1)
+    for rank in ranks:
         rows = shapes[0][:rank]
         if all(s[:rank] == rows for s in shapes) and all(is_aligned(a, rows) for a in accesses):
             return rank if all(_is_short(space[rank:]) for space in spaces) else 0
@@ -77,9 +82,10 @@ def _shared_rank(group: list[Node]) -> int:
 
 def _may_join(node: Node) -> bool:
     if isinstance(node.op, MatMul):
-        table, weights = node.inputs[:2]
-        small = isinstance(weights, Constant) and weights.array.nbytes <= MOST_WEIGHT_BYTES
-        return small and len(table.shape) == 2
+        a, b = node.inputs[:2]
+        if len(b.shape) > 2:  # as in attention
+            return a.shape[:-1] == node.output.shape[:-1]
+        return isinstance(b, Constant) and b.array.nbytes <= MOST_WEIGHT_BYTES and len(a.shape) == 2
     return isinstance(node.op, Map | Reduce) and not node.has_strings
 
 

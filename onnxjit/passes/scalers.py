@@ -18,7 +18,7 @@ from onnxjit.ir.builder import Builder, merged_origins, read
 from onnxjit.ir.graph import Constant, Graph, Node
 from onnxjit.ir.matmul import MatMul
 from onnxjit.ir.types import FLOAT64, Array
-from onnxjit.passes.columnwise import ColumnStep, column_step
+from onnxjit.passes.columnwise import ColumnStep, column_step, scaled_weights
 from onnxjit.passes.rewriting import Producers, rewrite
 
 MOST_SPREADS = 4  # costs about two bits at worst
@@ -33,7 +33,7 @@ def _fold(node: Node, producers: Producers) -> list[Node] | None:
         return None
     x, weights = node.inputs[:2]
     shape, dtype = node.output.shape, x.dtype
-    if node.op != MatMul.plain(dtype, len(shape)):
+    if not node.op.is_plain:
         return None
     if not isinstance(weights, Constant) or weights.array.ndim != 2:
         return None
@@ -41,12 +41,9 @@ def _fold(node: Node, producers: Producers) -> list[Node] | None:
     if scaling is None or scaling.op not in ("mul", "div"):
         return None
     scale = scaling.constants.astype(FLOAT64) ** (1 if scaling.op == "mul" else -1)
-    exact = weights.array * scale[:, None]
-    magnitude = np.abs(exact[exact != 0])
-    if not ((np.finfo(dtype).tiny <= magnitude) & (magnitude <= np.finfo(dtype).max)).all():
+    if (scaled := scaled_weights(weights.array, scale[:, None])) is None:
         return None
 
-    scaled = exact.astype(dtype)
     folded, source = [producers[x]], scaling.source
     shift = _harmless_shift(column_step(producers.get(source)), scale)
     if shift is not None:

@@ -37,8 +37,9 @@ class Workspace(NamedTuple):
 
 
 class Engine:
-    def __init__(self, optimize: Optimizer, threads: int, use_cache: bool) -> None:
+    def __init__(self, optimize: Optimizer, strict: bool, threads: int, use_cache: bool) -> None:
         self.optimize = optimize
+        self.strict = strict
         self.threads = threads
         self._use_cache = use_cache
         self.drive = _DRIVE(self._native("drive"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from onnxjit.ir.graph import Node
 from onnxjit.ir.sizes import show
 from onnxjit.runtime.program import HostStage, KernelStage, Program, Specializer
 
@@ -26,16 +27,19 @@ def _steps(program: Program) -> Iterator[str]:
             continue
         assert isinstance(stage, HostStage)
         node = stage.node
-        action = f"{type(node.op).__name__.lower()} {node.op.describe()}".removeprefix("host ")
         results = ", ".join(str(value.type) for value in node.outputs)
         hidden = len(node.origins) - MOST_ORIGINS
         origins = (*node.origins[:MOST_ORIGINS], *[f"{hidden} more"] * (hidden > 0))
-        yield _line("host", action.strip(), results, origins)
+        yield _line("host", host_action(node), results, origins)
         for name, region in stage.regions.items():
             yield f"  {name}:"
             yield from _indented(_indented(_steps(region)))
         if stage.rest:
             yield from _indented(explain(stage.rest))
+
+
+def host_action(node: Node) -> str:
+    return f"{type(node.op).__name__.lower()} {node.op.describe()}".removeprefix("host ").strip()
 
 
 def _line(kind: str, action: str, results: str, origins: tuple[str, ...]) -> str:

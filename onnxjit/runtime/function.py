@@ -9,11 +9,12 @@ from typing import Any
 from numpy import asarray, ndarray
 
 from onnxjit.ir.sizes import show
-from onnxjit.ir.types import DType, dtype_name
+from onnxjit.ir.types import Array, DType, dtype_name
 from onnxjit.ports import Metadata, Port
 from onnxjit.runtime import binding, explain
 from onnxjit.runtime.outputs import outputs_type
 from onnxjit.runtime.plan import Runner
+from onnxjit.runtime.profile import Profile, profile
 from onnxjit.runtime.program import Specializer
 from onnxjit.runtime.recent import remember
 
@@ -51,6 +52,11 @@ class Function:
         """Each step: whether it is a kernel or runs in Python, how, its results, and its nodes."""
         return "\n".join(explain.explain(self._specializer))
 
+    def profile(self, /, *inputs: Any, **named: Any) -> Profile:
+        """Calls the function a few times, and gives each step's time, arithmetic and traffic."""
+        arrays = self._convert(binding.in_order(self.inputs, inputs, named))
+        return profile(*self._specializer.select(arrays, {}), arrays)
+
     @property
     def source(self) -> str:
         """The numba source of every kernel that has been compiled for this function."""
@@ -60,14 +66,15 @@ class Function:
         inputs, outputs = (", ".join(map(_show, ports)) for ports in (self.inputs, self.outputs))
         return f"<onnxjit.Function ({inputs}) -> ({outputs})>"
 
+    def _convert(self, given: Sequence[Any]) -> list[Array]:
+        pairs = zip(self.inputs, given, strict=True)
+        return [binding.convert(port, x, port.name in self._takes_float64) for port, x in pairs]
+
     def _call(self, given: Sequence[Any]) -> Sequence[Any]:
         layout = _layout(given)
         if run := self._ready.get(layout):
             return run(*given)
-        arrays = [
-            binding.convert(port, item, port.name in self._takes_float64)
-            for port, item in zip(self.inputs, given, strict=True)
-        ]
+        arrays = self._convert(given)
         shapes = tuple((array.shape, array.dtype) for array in arrays)
         if not (run := self._by_shape.get(shapes)):
             program, bindings = self._specializer.select(arrays, {})

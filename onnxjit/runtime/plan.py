@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import time
 from collections.abc import Callable, Sequence
 from itertools import starmap
 from typing import Any, NoReturn
@@ -38,7 +39,7 @@ class Plan:
 
         chosen = [(task, min(task.step, key=self._duration)) for task in segment.tasks]
         chosen = [(task, launch) for task, launch in chosen if self._number(launch.work)]
-        self._tasks = [task for task, _ in chosen]
+        self._chosen = chosen
         launches = [launch for _, launch in chosen]
         shared = any(self._chunk(launch) < self._number(launch.work) for launch in launches)
         self._threads = segment.engine.threads if shared else 1
@@ -61,16 +62,40 @@ class Plan:
             words += [segment.entries[launch.kernel], work, self._chunk(launch), len(arguments)]
             words += [word for argument in arguments for word in self._locate(argument)]
         self._table = np.array([word & (1 << 64) - 1 for word in words], np.uint64)
+        self._address = self._table.ctypes.data
 
     def runner(self) -> Runner:
         """The function from inputs to outputs. It is on the path of every call, so it is lean."""
+        return self._runner(self._segment.engine.drive)
+
+    def run_in_steps(
+        self, inputs: Sequence[Array]
+    ) -> tuple[Sequence[Array], list[tuple[Task, Launch, float]]]:
+        """The outputs, and the seconds that each step took."""
+        timed = []
+
+        def drive(_: int, arrays: tuple[Array, ...], workspace: int) -> int:
+            at = native.PLAN_HEADER
+            for number, (task, launch) in enumerate(self._chosen):
+                end = at + native.STEP_HEADER + 2 * len(launch.arguments)
+                alone = np.concatenate([self._table[: native.PLAN_HEADER], self._table[at:end]])
+                alone[native.STEPS], at = 1, end
+                address, start = alone.ctypes.data, time.perf_counter()
+                if self._segment.engine.drive(address, arrays, workspace):
+                    return number + 1
+                timed.append((task, launch, time.perf_counter() - start))
+            return 0
+
+        return self._runner(drive)(*inputs), timed
+
+    def _runner(self, drive: Callable[[int, tuple[Array, ...], int], int]) -> Runner:
         engine, threads, size, specs = (
             self._segment.engine,
             self._threads,
             self._size,
             self._outputs,
         )
-        drive, idle, table, empty = engine.drive, engine.idle, self._table.ctypes.data, np.empty
+        idle, table, empty = engine.idle, self._address, np.empty
 
         def run(*inputs: Array) -> tuple[Array, ...]:
             if threads > POOL.threads:
@@ -87,7 +112,7 @@ class Plan:
                 self._too_large()
             failed = drive(table, inputs + outputs, workspace.address)
             if failed:
-                self._explain_failure(self._tasks[failed - 1], workspace)
+                self._explain_failure(self._chosen[failed - 1][0], workspace)
             if size <= MOST_KEPT:
                 idle.append(workspace)
             return outputs

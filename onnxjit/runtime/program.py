@@ -33,19 +33,25 @@ class Stage(ABC):
     def prepare(self, bindings: Bindings) -> Runner:
         """The function from this stage's inputs to its outputs, at these sizes."""
 
+    def run(self, bindings: Bindings, inputs: Sequence[Any]) -> Sequence[Any]:
+        return self.prepare(bindings)(*inputs)
+
 
 class KernelStage(Stage):
     def __init__(self, nodes: Sequence[Node], outputs: Sequence[Value], engine: Engine) -> None:
         self.segment = Segment(nodes, outputs, engine)
         self.inputs, self.outputs = self.segment.inputs, self.segment.outputs
         self._symbols = sorted(set().union(*map(symbols, nodes)))
-        self._runners: dict[tuple[int, ...], Runner] = {}
+        self._plans: dict[tuple[int, ...], Plan] = {}
+
+    def plan(self, bindings: Bindings) -> Plan:
+        key = tuple(map(bindings.__getitem__, self._symbols))
+        return self._plans.get(key) or remember(
+            self._plans, key, Plan(self.segment, dict(bindings))
+        )
 
     def prepare(self, bindings: Bindings) -> Runner:
-        key = tuple(map(bindings.__getitem__, self._symbols))
-        return self._runners.get(key) or remember(
-            self._runners, key, Plan(self.segment, dict(bindings)).runner()
-        )
+        return self.plan(bindings).runner()
 
 
 class HostStage(Stage):
@@ -89,11 +95,19 @@ class Program:
         self._results = _picker([place[value] for value in self.outputs])
 
     def run(self, outer: Bindings, *inputs: Any) -> Sequence[Any]:
+        return self.run_with(Stage.run, outer, inputs)
+
+    def run_with(
+        self,
+        run_stage: Callable[[Stage, Bindings, Sequence[Any]], Sequence[Any]],
+        outer: Bindings,
+        inputs: Sequence[Any],
+    ) -> Sequence[Any]:
         bindings, values = dict(outer), list(inputs)
         bind_shapes(bindings, self.inputs, inputs)
         for stage, literals, pick in zip(self.stages, self._literals, self._operands, strict=True):
             values += [literal.read(bindings) for literal in literals]
-            results = stage.prepare(bindings)(*pick(values))
+            results = run_stage(stage, bindings, pick(values))
             if stage.binds:
                 bind_shapes(bindings, stage.outputs, results)
             values += results

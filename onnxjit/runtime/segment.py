@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 from onnxjit.codegen.cpu.steps import steps
 from onnxjit.codegen.kernel import Address, Step
+from onnxjit.codegen.placement import direct_places
 from onnxjit.ir import sizes
 from onnxjit.ir.builder import close, make_node, read
+from onnxjit.ir.effort import flops, traffic
 from onnxjit.ir.graph import Literal, Node, Value
 from onnxjit.ir.loops import Map
+from onnxjit.ir.sizes import Size
 from onnxjit.ir.views import Check, Reshape
 from onnxjit.runtime.arena import Lifetime
 from onnxjit.runtime.engine import Engine
@@ -21,6 +24,8 @@ class Task(NamedTuple):
     op: Check | None  # what raises the error if the step fails
     origins: tuple[str, ...]
     results: str  # their types, for explain()
+    flops: Size
+    bytes: Size
 
 
 class Segment:
@@ -39,16 +44,14 @@ class Segment:
         self.ports = {value: number for number, value in enumerate(self.inputs)}
         copies = list(self._place_outputs(made))
 
-        self.tasks = [
-            Task(
-                step,
-                node.op if isinstance(node.op, Check) else None,
-                node.origins,
-                ", ".join(str(value.type) for value in node.outputs),
-            )
-            for node in [*nodes, *copies]
-            for step in steps(node)
-        ]
+        places = direct_places(nodes, outputs)
+        self.tasks = []
+        for node in [*nodes, *copies]:
+            own = steps(node, places, engine.strict)
+            check = node.op if isinstance(node.op, Check) else None
+            results = ", ".join(str(value.type) for value in node.outputs)
+            work, moved = flops(node), traffic(node) // max(len(own), 1)
+            self.tasks += [Task(step, check, node.origins, results, work, moved) for step in own]
         kernels = (
             kernel for task in self.tasks for launch in task.step for kernel in launch.kernels
         )

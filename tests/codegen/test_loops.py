@@ -24,7 +24,7 @@ SIZES = st.sampled_from([1, 2, 3, 16, 17, 70])
 def check(node, *arrays, rtol=0, atol=0):
     bindings = {}
     bind_shapes(bindings, node.inputs, arrays)
-    got = run_launches(node, [launch for (launch,) in steps(node)], *arrays)
+    got = run_launches(node, [launch for (launch,) in steps(node, {})], *arrays)
     assert_same(got, node.op.evaluate(bindings, *arrays), rtol=rtol, atol=atol)
 
 

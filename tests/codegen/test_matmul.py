@@ -15,7 +15,7 @@ def run(model, **inputs):
     (node,) = graph.nodes
     arrays = dict(zip(graph.inputs, inputs.values(), strict=True))
     operands = [arrays[value] for value in node.inputs if value in arrays]
-    return run_launches(node, [launch for (launch,) in steps(node)], *operands)[0]
+    return run_launches(node, [launch for (launch,) in steps(node, {})], *operands)[0]
 
 
 @settings(max_examples=30)

@@ -1,5 +1,6 @@
 """onnx's own node tests, for every case whose operators and types onnxjit claims."""
 
+import re
 import warnings
 
 import numpy as np
@@ -30,13 +31,19 @@ with warnings.catch_warnings(action="ignore"):
 
 
 def test_the_claim_is_broad():
-    assert len(CASES) > 900
+    assert len(CASES) > 1300
+
+
+EXPECTED_FAILURES = {
+    r"small_log_probability.*expanded": "the graph rounds 1 + 1e-17 to 1 before its logarithm",
+    r"training_dropout(_default)?(_mask)?$": "training is refused",
+}
 
 
 def marked(case):
-    cancels = "small_log_probability" in case.name and "expanded" in case.name
-    reason = "the spelled-out graph rounds 1 + 1e-17 to 1 before it takes the logarithm"
-    return pytest.param(case, id=case.name, marks=pytest.mark.xfail(cancels, reason=reason))
+    reasons = (why for pattern, why in EXPECTED_FAILURES.items() if re.search(pattern, case.name))
+    marks = [pytest.mark.xfail(reason=reason) for reason in reasons]
+    return pytest.param(case, id=case.name, marks=marks)
 
 
 @pytest.mark.parametrize("case", [marked(case) for case in CASES])

@@ -1,150 +1,104 @@
 """Writes the kernel of a matrix product.
 
-Constant weights are packed into panels as wide as a register tile. One piece of work is a block of
-rows times one panel, so the panel stays in cache while tiles move down the rows. The inner loop is
-in templates/tile.py. The epilogue runs over each tile a row at a time, which keeps its code small.
+invoke(multiply0, high - low, ..., advance(x0, 50 * low), ..., advance(w0, 50 * column), ..., held)
+for row in range(low, high):
+    v0 = load(held, 64 * (row - low), 64)
+    store(y0, 128 * row + column, maximum(v0, float32(0.0)), 64)
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-import numpy as np
-
 from onnxjit.codegen import render
-from onnxjit.codegen.cpu import machine
-from onnxjit.codegen.cpu.lanes import VOCABULARY, LaneRenderer
-from onnxjit.codegen.cpu.templates import Template
-from onnxjit.codegen.kernel import Address, Launch, table
-from onnxjit.codegen.source import Source
-from onnxjit.ir import expr, sizes
-from onnxjit.ir.builder import read, reopen
+from onnxjit.codegen.cpu.lanes import VOCABULARY
+from onnxjit.codegen.cpu.tiling import (
+    MOST_ROWS,
+    PICOSECONDS,
+    Counters,
+    Epilogue,
+    Tile,
+)
+from onnxjit.codegen.kernel import Address, Launch
+from onnxjit.codegen.source import Source, Target
+from onnxjit.ir import sizes
 from onnxjit.ir.graph import Constant, Node, Value
-from onnxjit.ir.matmul import PRODUCT, MatMul
-from onnxjit.ir.sizes import Axis, Size, Variable
-from onnxjit.ir.types import Array, DType
-
-BLOCK_ROWS = 48
-PICOSECONDS = 140  # for one vector's multiply-add
-
-_NAMES = {Axis(n): name for n, name in enumerate(["item", "batch", "top", "row", "column"])}
-ITEM, BATCH, TOP, ROW, COLUMN = map(sizes.of, _NAMES)
-_COLUMN = list(_NAMES)[-1]
+from onnxjit.ir.sizes import Size
 
 
-def tile_shape(columns: Size, dtype: DType) -> tuple[int, int]:
-    """The rows and lanes that waste the least, among tiles that leave registers for operands."""
-    native = machine.VECTOR_BYTES // dtype.itemsize
-    options = [(6, 4), (8, 3), (12, 2), (12, 1)] if machine.REGISTERS == 32 else [(6, 2), (8, 1)]
-
-    def time(option: tuple[int, int]) -> float:
-        rows, vectors = option
-        panels = -(-(columns if isinstance(columns, int) else 1024) // (vectors * native))
-        return panels * (vectors + 0.3 * (rows + vectors) / rows)
-
-    rows, vectors = min(options, key=time)
-    return rows, vectors * native
-
-
-def pack(weights: Array, lanes: int) -> Array:
-    depth, columns = weights.shape
-    padded = np.pad(weights, [(0, 0), (0, -columns % lanes)])
-    return table(padded.reshape(depth, padded.shape[1] // lanes, lanes).transpose(1, 0, 2))
-
-
-def matmul_launch(node: Node) -> Launch:
+def matmul_launch(node: Node, place: Address) -> Launch:
     source = Source(VOCABULARY)
-    writer = ProductWriter(
-        node, source, lambda v: source.pointer(Address(v), "y" if v is node.output else "x")
-    )
-    index, blocks = writer.index, sizes.ceil_divide(writer.rows, BLOCK_ROWS)
+    writer = MatMulWriter(node, source, source.operand, source.target(place))
+    index, tile, rows = writer.index, writer.tile, writer.rows
+    block = tile.block(rows)
+    grid = writer.batches, sizes.ceil_divide(rows, block), writer.panels
+    item = writer.counter("item")
+    batch, share, panel = sizes.unravel(item, grid)
+    if writer.batches == 1:
+        batch, (share, panel) = 0, sizes.unravel(item, grid[1:])
     with source.block("for item in range(start, stop)"):
-        if writer.batch_rank:
-            batch, block, panel = sizes.unravel(ITEM, (writer.batches, blocks, writer.panels))
-            source.line(f"batch = {index(batch)}")
-        else:
-            block, panel = sizes.unravel(ITEM, (blocks, writer.panels))
-        source.line(f"low = {index(block * BLOCK_ROWS)}")
-        source.line(f"high = minimum(low + {BLOCK_ROWS}, {source.size(writer.rows)})")
-        source.line(f"column = {index(panel * writer.lanes)}")
+        source.line(f"low = {index(batch * rows + share * block)}")
+        source.line(f"high = minimum(low + {source.size(block)}, {index((batch + 1) * rows)})")
+        source.line(f"column = {index(panel * tile.lanes)}")
         writer.write_panel()
-    strategy = f"product in {writer.height} x {writer.lanes} tiles"
-    return Launch(*source.finish(), strategy, writer.batches * blocks * writer.panels, writer.cost)
+    strategy = f"product in {tile.rows} x {tile.lanes} tiles"
+    return Launch(*source.finish(), strategy, sizes.product(grid), writer.cost, 1, source.scratch)
 
 
-class ProductWriter:
-    """Writes the code for the rows from `low` to `high`."""
+class MatMulWriter:
+    """Writes the rows from `low` to `high`, which count through the batch but lie in one matrix."""
 
-    def __init__(self, node: Node, source: Source, pointer: Callable[[Value], str]) -> None:
-        assert isinstance(node.op, MatMul)
+    def __init__(
+        self, node: Node, source: Source, pointer: Callable[[Value], str], target: Target
+    ) -> None:
         self.source, self._pointer = source, pointer
-        self.index = render.Renderer(source, _NAMES).index
-        self.epilogue = reopen(node.op.epilogue, node.inputs)
-        self.a, self.b, self.y = *node.inputs[:2], node.output
+        self.counter = Counters()
+        self.epilogue = Epilogue(node, source, pointer, target)
+        self.a, self.b = node.inputs[:2]
+        shape, dtype = node.output.shape, self.a.dtype
         # Against one matrix, all the leading axes are rows.
-        self.batch_rank = 0 if len(self.b.shape) == 2 else len(self.y.shape) - 2
-        batch, rows = self.y.shape[: self.batch_rank], self.y.shape[self.batch_rank : -1]
-        self.at = (*sizes.unravel(BATCH, batch), *sizes.unravel(ROW, rows), COLUMN)
-        self.batches, self.rows = sizes.product(batch), sizes.product(rows)
-        self.depth, self.columns = self.a.shape[-1], self.y.shape[-1]
-        self.height, self.lanes = tile_shape(self.columns, self.a.dtype)
-        self.panels = sizes.ceil_divide(self.columns, self.lanes)
-        vectors = self.panels * (self.lanes * self.a.dtype.itemsize // machine.VECTOR_BYTES)
-        self.cost = self.batches * self.rows * vectors * (self.depth + 8) * PICOSECONDS
-        self.held = source.name("held")
+        split = 0 if len(self.b.shape) == 2 else len(shape) - 2
+        self.batches, self.rows = sizes.product(shape[:split]), sizes.product(shape[split:-1])
+        self.depth, self.columns = self.a.shape[-1], shape[-1]
+        self.tile = Tile.best(self.columns, dtype)
+        self.panels = sizes.ceil_divide(self.columns, self.tile.lanes)
+        vectors = self.batches * self.rows * self.panels * self.tile.vectors
+        self.cost = vectors * (self.depth + 8) * PICOSECONDS
+        self.held = source.reserve("held", MOST_ROWS * self.tile.lanes, dtype)
+
+        low, row, self.column = map(self.counter, ("low", "row", "column"))
+        matrix = low // self.rows if self.batches != 1 else 0
+        self.batch, self.top = sizes.unravel(matrix, shape[:split]), low - matrix * self.rows
+        self.at = (*self.batch, *sizes.unravel(row - matrix * self.rows, shape[split:-1]))
+
+    def index(self, size: Size) -> str:
+        return render.Renderer(self.source, self.counter.names).index(size)
 
     def write_all_panels(self) -> None:
         columns = self.source.size(self.columns)
-        with self.source.block(f"for column in range(0, {columns}, {self.lanes})"):
+        with self.source.block(f"for column in range(0, {columns}, {self.tile.lanes})"):
             self.write_panel()
 
     def write_panel(self) -> None:
         """The panel that starts at `column`."""
-        source, lanes, active = self.source, self.lanes, str(self.lanes)
-        if self.columns % lanes != 0:
-            active = source.let("active", f"first({source.size(self.columns)} - column, {lanes})")
-        source.line(f"{self.held} = local({self.height * lanes}, {self._pointer(self.a)})")
-        source.line("top = low")
-        with source.block("while top < high"):
-            self._multiply()
-            with source.block("for row in range(top, top + count)"):
-                self._finish_row(active)
-            source.line("top += count")
-
-    def _multiply(self) -> None:
-        source, index, lanes, dtype = self.source, self.index, self.lanes, self.a.dtype
-        packs = isinstance(self.b, Constant) and not self.batch_rank
+        source, index, lanes, depth = self.source, self.index, self.tile.lanes, self.depth
+        packs = isinstance(self.b, Constant) and not self.batch
         if isinstance(self.b, Constant) and packs:
-            b, b_at = source.pointer(pack(self.b.array, lanes), "w"), COLUMN * self.depth
+            b, b_at = source.pointer(self.tile.pack(self.b.array[None]), "w"), self.column * depth
         else:
-            b, b_at = self._pointer(self.b), self._matrix(self.b) + COLUMN
-        ragged = not packs and self.columns % lanes != 0
-        template = Template(ROWS=self.height, LANES=lanes, RAGGED=ragged)
-        tile = template.routine("tile", "multiply", (None, None, None, dtype, dtype, None, dtype))
-        arguments = [
-            "high - top",
-            source.size(self.depth),
-            index(self.columns - COLUMN),
-            f"advance({self._pointer(self.a)}, {index(self._matrix(self.a) + TOP * self.depth)})",
-            f"advance({b}, {index(b_at)})",
-            source.size(lanes if packs else self.columns),
-            self.held,
-        ]
-        source.line(f"count = invoke({source.routine(tile, 'multiply')}, {', '.join(arguments)})")
-
-    def _finish_row(self, active: str) -> None:
-        renderer = LaneRenderer(self.source, _NAMES, _COLUMN, self.lanes, active)
-        change: dict[Variable, Size] = {Axis(n): index for n, index in enumerate(self.at)}
-        body = render.flatten(expr.substitute(self.epilogue, change), self._pointer)
-        product = self.source.let(
-            "v", f"load({self.held}, {self.lanes} * (row - top), {self.lanes})"
+            b, b_at = self._pointer(self.b), self._matrix(self.b) + self.column
+        source.line(f"remaining = {index(self.columns - self.column)}")
+        source.invoke(
+            self.tile.routine(source, ragged=not packs and self.columns % lanes != 0),
+            *("high - low", "remaining", 1, depth),
+            *(self._pointer(self.a), 0, depth, index(self._matrix(self.a) + self.top * depth)),
+            *(f"advance({b}, {index(b_at)})", lanes if packs else self.columns, self.held),
         )
-        for access in expr.loads(body):
-            if access.detail == PRODUCT:
-                renderer.provide(access, product)
-        renderer.store(render.flatten(read(self.y, self.at), self._pointer), renderer.value(body))
+        with source.block("for row in range(low, high)"):
+            sums = f"advance({self.held}, {lanes} * (row - low))"
+            self.epilogue.write(self.counter, self.at, sums, self.tile, self.columns)
 
     def _matrix(self, value: Value) -> Size:
         """Where the batch's matrix starts."""
-        strides = sizes.row_major_strides(value.shape)
-        return sum(self.at[n] * strides[n] for n in range(self.batch_rank) if value.shape[n] != 1)
+        places = zip(self.batch, sizes.row_major_strides(value.shape), value.shape, strict=False)
+        return sum(index * step for index, step, size in places if size != 1)

@@ -93,7 +93,8 @@ def vectorize(nest: Nest, block: int | None = None) -> Nest:
     for loop, extent in reversed(list(enumerate(extents))):
         if extent > 1:
             # A reduction takes several registers, since each addition waits for the last.
-            wide = nest.operation and len(expr.walk(nest.body)) < 16
+            moving = [e for e in expr.walk(nest.body) if Axis(loop) in expr.variables(e)]
+            wide = nest.operation and len(moving) < 16
             lanes = min(machine.LANES * (4 if wide else 1), 1 << (extent - 1).bit_length())
             choices.append((_cost(nest, extents, loop, lanes), lanes, loop))
     cost, lanes, vector = min(choices, key=lambda choice: choice[0])

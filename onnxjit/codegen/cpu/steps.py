@@ -2,28 +2,42 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
+from onnxjit.codegen.cpu.conv import DirectWriter
 from onnxjit.codegen.cpu.forests import forest_step
-from onnxjit.codegen.cpu.loops import concat_launches, loop_launch, rows_launch
+from onnxjit.codegen.cpu.loops import copy_launch, loop_launch
 from onnxjit.codegen.cpu.matmul import matmul_launch
+from onnxjit.codegen.cpu.rows import rows_launch
 from onnxjit.codegen.cpu.templates import Template
+from onnxjit.codegen.cpu.winograd import WinogradWriter, patch_side
 from onnxjit.codegen.kernel import Address, Argument, Launch, Step
+from onnxjit.codegen.placement import part_places
+from onnxjit.ir.conv import Conv
 from onnxjit.ir.forest import Forest
-from onnxjit.ir.graph import Node
+from onnxjit.ir.graph import Node, Value
 from onnxjit.ir.loops import Compact, Map, Reduce, Rows
 from onnxjit.ir.matmul import MatMul
 from onnxjit.ir.views import Check, Concat, Reshape
 
 
-def steps(node: Node) -> list[Step]:
+def steps(node: Node, places: Mapping[Value, Address], strict: bool = False) -> list[Step]:
+    """`places` says where in a Concat's result some values are to be written directly."""
+    place = places.get(node.outputs[0], Address(node.outputs[0]))
     match node.op:
         case Map() | Reduce():
-            return [(loop_launch(node),)]
+            return [(loop_launch(node, place),)]
         case Rows():
             return [(rows_launch(node),)]
         case Concat():
-            return [(launch,) for launch in concat_launches(node)]
+            parts = zip(node.inputs, part_places(node), strict=True)
+            return [(copy_launch(part, at),) for part, at in parts if part not in places]
         case MatMul():
-            return [(matmul_launch(node),)]
+            return [(matmul_launch(node, place),)]
+        case Conv():
+            side = None if strict else patch_side(node)
+            writer = WinogradWriter(node, place, side) if side else DirectWriter(node, place)
+            return [(writer.launch(),)]
         case Forest():
             return [forest_step(node)]
         case Check(limit):

@@ -57,6 +57,11 @@ def softsign(x: Tensor) -> Tensor:
     return x / (abs(x) + 1)
 
 
+@operator("Swish")
+def swish(x: Tensor, *, alpha: float) -> Tensor:
+    return x * (x * alpha).apply("sigmoid")
+
+
 @operator("Mish")
 def mish(x: Tensor) -> Tensor:
     return x * softplus(x).apply("tanh")

@@ -16,7 +16,7 @@ _UNARY = {
     **{name: name.lower() for name in ("Abs", "Neg", "Not", "Sqrt", "Exp", "Log", "Erf")},
     **{name: name.lower() for name in ("Floor", "Ceil", "Sin", "Cos", "Tan", "Sinh", "Cosh")},
     **{name: name.lower() for name in ("Asin", "Acos", "Atan", "Asinh", "Acosh", "Atanh")},
-    "Tanh": "tanh",
+    **{name: name.lower() for name in ("Tanh", "Expm1", "Log1p")},
     "Sigmoid": "sigmoid",
     "Round": "rint",
     "BitwiseNot": "not",

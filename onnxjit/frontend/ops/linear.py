@@ -14,7 +14,7 @@ from onnxjit.frontend.ops.preprocessing import as_table
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir.guard import equal
-from onnxjit.ir.matmul import MatMul
+from onnxjit.ir.matmul import MatMul, no_epilogue
 from onnxjit.ir.types import FLOAT32, FLOAT64, Array
 
 
@@ -40,7 +40,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         return x.reshape(*kept, *x.shape[-2:])
 
     if a.dtype.kind == "f":
-        op = MatMul.plain(a.dtype, len(batch) + 2)
+        op = MatMul(no_epilogue(a.dtype, len(batch) + 2))
         return tracer.apply(op, aligned(a), b if b.rank == 2 else aligned(b))
     a, b = aligned(a), aligned(b)
     return (a.reshape(*a.shape, 1) * b.reshape(*b.shape[:-2], 1, *b.shape[-2:])).sum(-2)

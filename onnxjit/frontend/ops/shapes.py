@@ -9,6 +9,7 @@ from onnxjit.frontend.facts import Facts, Mismatch
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Integers, Tensor, extents, numbers
 from onnxjit.ir import sizes
+from onnxjit.ir.expr import Expr, index, where
 from onnxjit.ir.guard import at_least, equal
 from onnxjit.ir.sizes import Shape, Size
 from onnxjit.ir.views import Concat
@@ -191,3 +192,45 @@ def new_shape(operand: Tensor) -> Shape:
     for size in shape:
         operand.facts.require(at_least(size, 0), f"{sizes.show(shape)} has a negative size")
     return tuple(shape)
+
+
+@operator("Trilu", since=14)
+def triangle(x: Tensor, k: Tensor | None = None, *, upper: int) -> Tensor:
+    x.axis(-2)
+    if k is not None and k.size != 1:
+        raise Mismatch("its k is not a scalar")
+
+    def element(*at: Size) -> Expr:
+        above = index(at[-1] - at[-2]) - (0 if k is None else k[[0] * k.rank])
+        return where(above >= 0 if upper else above <= 0, x[at], 0)
+
+    return x.tracer.build(x.shape, element)
+
+
+@operator("DepthToSpace")
+def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    n, channels, height, width = _image(x, blocksize, [1], blocksize**2)
+    depth = channels // blocksize**2
+    if mode == "DCR":
+        y = x.reshape(n, blocksize, blocksize, depth, height, width).transpose(0, 3, 4, 1, 5, 2)
+    else:
+        y = x.reshape(n, depth, blocksize, blocksize, height, width).transpose(0, 1, 4, 2, 5, 3)
+    return y.reshape(n, depth, height * blocksize, width * blocksize)
+
+
+@operator("SpaceToDepth")
+def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    n, channels, height, width = _image(x, blocksize, [2, 3], blocksize)
+    rows, columns = height // blocksize, width // blocksize
+    y = x.reshape(n, channels, rows, blocksize, columns, blocksize)
+    y = y.transpose(0, 3, 5, 1, 2, 4) if mode == "DCR" else y.transpose(0, 1, 3, 5, 2, 4)
+    return y.reshape(n, channels * blocksize**2, rows, columns)
+
+
+def _image(x: Tensor, blocksize: int, axes: list[int], multiple: int) -> Shape:
+    problem = f"blocks of {blocksize} do not fit shape {sizes.show(x.shape)}"
+    if x.rank != 4 or blocksize < 1:
+        raise Mismatch(problem)
+    for axis in axes:
+        x.facts.require(equal(x.shape[axis] % multiple, 0), problem)
+    return x.shape

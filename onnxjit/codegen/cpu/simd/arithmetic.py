@@ -49,6 +49,7 @@ sqrt = lanewise(lambda x: x.intrinsic("sqrt"))
 floor = lanewise(lambda x: x.intrinsic("floor"))
 ceil = lanewise(lambda x: x.intrinsic("ceil"))
 rint = lanewise(lambda x: x.intrinsic("rint"))
+multiply_add = lanewise(lambda a, b, c: a.times_plus(b, c))
 shortfall = lanewise(lambda a, b: b.intrinsic("usub.sat", a))  # of a below b, or 0; unsigned
 max_number = lanewise(lambda a, b: ((a < b) | a.compare("!=", a)).select(b, a))  # skips NaN
 min_number = lanewise(lambda a, b: ((a > b) | a.compare("!=", a)).select(b, a))

@@ -21,7 +21,10 @@ def _count(lanes: Any) -> int | None:
 
 @builtin
 def load(pointer: Any, offset: Any, lanes: Any = None) -> Typed:
-    """One element, or consecutive ones, or those at a vector of offsets. Idle lanes hold junk."""
+    """One element, or consecutive ones, or those at a vector of offsets.
+
+    Idle lanes are 0 among consecutive ones, and junk otherwise.
+    """
     count = _count(lanes)
 
     def emit(base: Pointer, at: Reg, mask: Reg | None = None) -> Reg:
@@ -83,13 +86,11 @@ def local(count: Any, example: Any) -> Typed:
 
 
 @builtin
-def prefetch(pointer: Any, line: Any) -> Typed:
-    """Asks for a 64-byte line, counted from `pointer`, in the second-level cache."""
+def prefetch(pointer: Any, offset: Any) -> Typed:
+    """Asks for an element in the second-level cache. It need not exist."""
 
-    def emit(base: Pointer, number: Reg) -> None:
-        address = base.builder.gep(
-            base.builder.bitcast(base.value, I8.as_pointer()), [(number * 64).value]
-        )
+    def emit(base: Pointer, at: Reg) -> None:
+        address = base.builder.bitcast((base + at).value, I8.as_pointer())
         call(base.builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
 
     return types.void, emit

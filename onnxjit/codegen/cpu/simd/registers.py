@@ -190,11 +190,13 @@ Operand: TypeAlias = Reg | int | float
 
 
 def join(pieces: Sequence[Reg]) -> Reg:
-    """One vector from a power of two of equal ones."""
+    """One vector from several."""
     if len(pieces) == 1:
         return pieces[0]
     low, high = join(pieces[: len(pieces) // 2]), join(pieces[len(pieces) // 2 :])
-    return low.shuffle(range(2 * (low.lanes or 0)), high)
+    short, long = low.lanes or 0, high.lanes or 0
+    low = low.shuffle([*range(short), *[0] * (long - short)])  # a shuffle takes equal lengths
+    return low.shuffle([*range(short), *range(long, 2 * long)], high)
 
 
 @dataclass(frozen=True, eq=False)

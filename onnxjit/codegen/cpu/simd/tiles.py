@@ -1,7 +1,8 @@
-"""The register tile: a few rows of vectors that accumulate a piece of a matrix product."""
+"""The register tile: a few rows of a few vectors, which accumulate a piece of a product."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -9,16 +10,36 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
+from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.simd.builtin import Typed, builtin, element
+from onnxjit.codegen.cpu.simd.memory import leading, masked_load
 from onnxjit.codegen.cpu.simd.registers import Pointer, Reg, llvm_type
 from onnxjit.ir.types import DType
 
 
 class Tile(types.Type):
     def __init__(self, dtype: DType, rows: int, lanes: int) -> None:
-        self.element, self.rows, self.lanes = dtype, rows, lanes
-        self.llvm = ir.ArrayType(llvm_type(dtype, lanes), rows)
+        self.element, self.rows = dtype, rows
+        self.native = machine.VECTOR_BYTES // dtype.itemsize
+        self.across = range(0, lanes, self.native)
+        self.cells = range(0, rows * lanes, self.native)
+        self.llvm = ir.ArrayType(llvm_type(dtype, self.native), len(self.cells))
         super().__init__(f"{dtype.name}x{rows}x{lanes}")
+
+    def starts(self, base: Pointer, stride: Reg) -> list[Pointer]:
+        """Rows start `stride` apart. If `base` points to integers, those are their addresses."""
+        entries = [base + stride * row for row in range(self.rows)]
+        if base.dtype == self.element:
+            return entries
+        kind = llvm_type(self.element).as_pointer()
+        addresses = (base.builder.inttoptr(entry.load().value, kind) for entry in entries)
+        return [Pointer(base.builder, address, self.element) for address in addresses]
+
+    def row(self, start: Pointer, columns: Reg) -> list[Reg]:
+        """Reads no more than `columns` elements. A constant that covers the row costs no mask."""
+        counts = ((columns > at).select(columns - at, 0) for at in self.across)
+        masks = (leading(count, self.native) for count in counts)
+        return [masked_load(start + at, m) for at, m in zip(self.across, masks, strict=True)]
 
 
 @register_model(Tile)
@@ -34,23 +55,49 @@ def zero_tile(example: Any, rows: Any, lanes: Any) -> Typed:
 
 
 @builtin
-def add_outer(tile: Tile, a: Any, offset: Any, stride: Any, b: Any) -> Typed:
-    """Adds the outer product of a column of `a` and the vector `b`: one step of a product."""
+def load_tile(pointer: Any, rows: Any, lanes: Any) -> Typed:
+    tile = Tile(element(pointer), rows.literal_value, lanes.literal_value)
+    return tile, lambda base, *_: cgutils.pack_array(
+        base.builder, [(base + at).load(tile.native).value for at in tile.cells]
+    )
 
-    def emit(total: ir.Value, base: Pointer, at: Reg, step: Reg, row: Reg) -> ir.Value:
-        sums = [
-            row.times_plus((base + at + step * number).load(), row.holding(value)).value
-            for number, value in enumerate(cgutils.unpack_tuple(row.builder, total))
-        ]
-        return cgutils.pack_array(row.builder, sums)
+
+@builtin
+def store_tile(pointer: Any, tile: Tile) -> Typed:
+    def emit(base: Pointer, total: ir.Value) -> None:
+        for at, value in zip(tile.cells, cgutils.unpack_tuple(base.builder, total), strict=True):
+            (base + at).store(Reg(base.builder, value, tile.element))
+
+    return types.void, emit
+
+
+@builtin
+def add_outer(tile: Tile, rows: Any, stride: Any, offset: Any, b: Any, columns: Any) -> Typed:
+    """Adds the outer product of a column of some rows and the row `b`: one step of a product."""
+
+    def emit(total: ir.Value, a: Pointer, step: Reg, at: Reg, b: Pointer, count: Reg) -> ir.Value:
+        weights, column = (
+            tile.row(b, count),
+            ((start + at).load() for start in tile.starts(a, step)),
+        )
+        return _add(total, ((w, x) for x in column for w in weights))
 
     return tile, emit
 
 
 @builtin
-def store_tile(pointer: Any, offset: Any, stride: Any, tile: Tile) -> Typed:
-    def emit(base: Pointer, at: Reg, step: Reg, total: ir.Value) -> None:
-        for number, value in enumerate(cgutils.unpack_tuple(at.builder, total)):
-            (base + at + step * number).store(at.holding(value, tile.element))
+def add_products(tile: Tile, rows: Any, stride: Any, offset: Any, b: Any, columns: Any) -> Typed:
+    """Like `add_outer`, but each lane takes its own element of each row."""
 
-    return types.void, emit
+    def emit(total: ir.Value, a: Pointer, step: Reg, at: Reg, b: Pointer, count: Reg) -> ir.Value:
+        weights, lines = tile.row(b, count), (tile.row(s + at, count) for s in tile.starts(a, step))
+        return _add(total, (pair for line in lines for pair in zip(weights, line, strict=True)))
+
+    return tile, emit
+
+
+def _add(total: ir.Value, factors: Iterable[tuple[Reg, Reg]]) -> ir.Value:
+    for cell, (a, b) in enumerate(factors):
+        old = a.holding(a.builder.extract_value(total, cell))
+        total = a.builder.insert_value(total, a.times_plus(b, old).value, cell)
+    return total

@@ -1,37 +1,93 @@
-"""The inner loop of a matrix product.
+"""The inner loop of products and convolutions: a block of rows times one panel of columns.
 
 It is a function of its own so that nothing else competes for its registers, and so that it compiles
-once for all the layers and models that use its shape.
+once for all the layers and models that use a tile shape.
+
+The sum runs over taps, and within a tap over `depth` adjacent elements of each row. For a
+convolution, `a` lists the address of each row at each tap, so borders and strides cost nothing here.
+A matrix has one tap. The sum goes in chunks, and while one is multiplied the next is fetched, which
+hides most of the wait for weights that no cache holds.
 """
 
 from typing import Any
 
-from onnxjit.codegen.cpu.simd import add_outer, first, load, store_tile, zero_tile
+from numba import njit
+
+from onnxjit.codegen.cpu.simd import (
+    add_outer,
+    add_products,
+    advance,
+    load_tile,
+    maximum,
+    minimum,
+    prefetch,
+    store_tile,
+    unsigned_divide,
+    zero_tile,
+)
 
 ROWS = 6
 LANES = 64
-RAGGED = False  # whether a row of b may end before the tile does
+RAGGED = False  # whether the panel may end before the tile does
+DEPTH = 0  # of a tap, if it is short enough to unroll
+DEPTHWISE = False  # whether each lane has an input channel of its own
+CHUNK = 512
+
+
+@njit(inline="always")
+def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, fetch: Any) -> int:
+    taps, tap_pitch, depth, row_stride, offset, b_stride, columns = layout
+    ahead, pace = fetch
+    total = load_tile(out, height, LANES) if resume else zero_tile(out, height, LANES)
+    for tap in range(taps):
+        rows = advance(a, tap * tap_pitch)
+        for k in range(DEPTH if DEPTH else depth):
+            if DEPTHWISE:
+                total = add_products(total, rows, row_stride, offset, b, columns)
+            else:
+                total = add_outer(total, rows, row_stride, offset + k, b, columns)
+            if not DEPTH:
+                prefetch(ahead, 0)
+                prefetch(ahead, pace)
+                ahead = advance(ahead, 2 * pace)
+            b = advance(b, b_stride)
+    store_tile(out, total)
+    return height
 
 
 def multiply(
-    rows: int, depth: int, columns: int, a: Any, b: Any, b_stride: int, product: Any
+    rows: int,
+    columns: int,
+    taps: int,
+    depth: int,
+    a: Any,
+    tap_pitch: int,
+    row_stride: int,
+    offset: int,
+    b: Any,
+    b_stride: int,
+    product: Any,
 ) -> int:
-    """Multiplies the first few of `rows` rows of `a` by `b`, and gives how many it took."""
-    active = first(columns if RAGGED else LANES, LANES)
-    if rows >= ROWS:
-        tall = zero_tile(a, ROWS, LANES)
-        for k in range(depth):
-            tall = add_outer(tall, a, k, depth, load(b, k * b_stride, active))
-        store_tile(product, 0, LANES, tall)
-        return ROWS
-    if rows >= 4:
-        short = zero_tile(a, 4, LANES)
-        for k in range(depth):
-            short = add_outer(short, a, k, depth, load(b, k * b_stride, active))
-        store_tile(product, 0, LANES, short)
-        return 4
-    single = zero_tile(a, 1, LANES)
-    for k in range(depth):
-        single = add_outer(single, a, k, depth, load(b, k * b_stride, active))
-    store_tile(product, 0, LANES, single)
-    return 1
+    columns = columns if RAGGED else LANES
+    # The tiles of the block share the fetching of the next chunk.
+    pace = unsigned_divide(LANES // 2 - 1, unsigned_divide(rows + ROWS - 1, ROWS)) + 1
+    most_taps = maximum(unsigned_divide(CHUNK, maximum(depth, 1)), 1)
+    for tap in range(0, taps, most_taps):
+        for k in range(0, maximum(depth, 1), CHUNK):
+            count, length = minimum(most_taps, taps - tap), minimum(CHUNK, depth - k)
+            layout = count, tap_pitch, length, row_stride, offset + k, b_stride, columns
+            chunk, resume = advance(b, (tap * depth + k) * b_stride), tap + k > 0
+            row, ahead = 0, advance(chunk, count * length * b_stride)
+            while row < rows:
+                top, out = (
+                    advance(a, tap * tap_pitch + row * row_stride),
+                    advance(product, row * LANES),
+                )
+                if rows - row >= ROWS:
+                    row += sum_tile(ROWS, out, resume, top, layout, chunk, (ahead, pace))
+                elif rows - row >= 4:
+                    row += sum_tile(4, out, resume, top, layout, chunk, (ahead, pace))
+                else:
+                    row += sum_tile(1, out, resume, top, layout, chunk, (ahead, pace))
+                ahead = advance(ahead, 2 * pace * count * length)
+    return 0

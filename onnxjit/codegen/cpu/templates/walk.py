@@ -20,6 +20,7 @@ from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values
     ordinal,
     prefetch,
     store,
+    uint8,
     uint32,
     uint64,
     where,
@@ -65,7 +66,7 @@ def descend(nodes: Any, at: Any, keys: Any, spacing: int) -> None:
 def fetch(table: Any, line: int, last: int) -> int:
     end = minimum(line + AHEAD, last + 1)
     for number in range(line, end):
-        prefetch(table, number)
+        prefetch(carve(table, 0, uint8(0)), 64 * number)
     return end
 
 

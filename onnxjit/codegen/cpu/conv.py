@@ -1,0 +1,149 @@
+"""Writes the kernel of a direct convolution: a product whose rows are output pixels.
+
+For each block of pixels the kernel lists the address that each reads at each tap, or that of a row
+of zeros where the tap falls in the padding. The image is neither unfolded nor padded, and tiles run
+on from one line of the image to the next, so no width wastes them.
+"""
+
+from __future__ import annotations
+
+import math
+
+from onnxjit.codegen import render
+from onnxjit.codegen.cpu.lanes import VOCABULARY, LaneRenderer
+from onnxjit.codegen.cpu.tiling import (
+    MOST_ROWS,
+    PICOSECONDS,
+    Counters,
+    Epilogue,
+    Tile,
+)
+from onnxjit.codegen.kernel import Address, Launch
+from onnxjit.codegen.source import Source
+from onnxjit.ir import expr, sizes
+from onnxjit.ir.conv import Conv, Window
+from onnxjit.ir.graph import Constant, Node, concrete
+from onnxjit.ir.sizes import Size
+from onnxjit.ir.types import INT64
+
+LISTED = 16  # addresses worked out at once
+PITCH = MOST_ROWS + LISTED
+MOST_UNROLLED = 4  # channels of a first layer
+
+
+class DirectWriter:
+    def __init__(self, node: Node, place: Address) -> None:
+        assert isinstance(node.op, Conv)
+        self.source = source = Source(VOCABULARY)
+        self.counter = Counters()
+        self.epilogue = Epilogue(node, source, source.operand, source.target(place))
+        self.x, self.w = node.inputs[:2]
+        self.pixels = node.output.shape[:-1]
+        *_, self.depth, outputs = concrete(self.w.shape, {})
+        self.channels = self.depth * node.op.groups
+        self.depthwise = self.depth == 1 and outputs == node.op.groups > 1
+        self.groups = 1 if self.depthwise else node.op.groups
+        self.columns = outputs // self.groups  # of one group
+        self.tile = Tile.best(self.columns, self.x.dtype)
+
+        self.windows = list(node.op.windows)
+        for axis in reversed(range(len(self.windows))):
+            # Taps that lie end to end in memory are one longer tap.
+            window = self.windows[axis]
+            adjacent = window.dilation == 1 and (window.before, window.after) == (0, 0)
+            if adjacent and node.op.groups == 1:
+                self.depth *= window.taps
+                self.windows[axis] = window._replace(taps=1)
+            if self.x.shape[axis + 1] != 1 or window.taps != 1:
+                break
+        self.taps = math.prod(window.taps for window in self.windows)
+
+    def index(self, size: Size) -> str:
+        return render.Renderer(self.source, self.counter.names).index(size)
+
+    def launch(self) -> Launch:
+        source, tile, rows = self.source, self.tile, sizes.product(self.pixels)
+        block, panels = tile.block(rows), -(-self.columns // tile.lanes)
+        grid = sizes.ceil_divide(rows, block), self.groups, panels
+        share, group, panel = sizes.unravel(self.counter("item"), grid)
+        held = source.reserve("held", MOST_ROWS * tile.lanes, tile.dtype)
+        listing = source.reserve("listing", self.taps * PITCH, INT64)
+        blank = max(self.channels, self.depth) + tile.lanes
+        zeros = source.reserve("zeros", blank + LISTED, tile.dtype)
+        with source.block(f"for at in range(0, {blank}, {LISTED})"):
+            source.line(f"store({zeros}, at, 0, {LISTED})")
+
+        source.line("listed = -1")
+        with source.block("for item in range(start, stop)"):
+            source.line(f"low = {self.index(share * block)}")
+            source.line(f"high = minimum(low + {source.size(block)}, {source.size(rows)})")
+            with source.block("if listed != low"):
+                source.line("listed = pixel = low")
+                self._list_addresses(listing, zeros)
+            source.line(f"column = {self.index(group * self.columns + panel * tile.lanes)}")
+            source.line(f"remaining = {self.index(self.columns - panel * tile.lanes)}")
+            self._multiply(listing, held, group, group * panels + panel)
+            with source.block("for row in range(low, high)"):
+                at = sizes.unravel(self.counter("row"), self.pixels)
+                sums = f"advance({held}, {tile.lanes} * (row - low))"
+                self.epilogue.write(self.counter, at, sums, tile, self.columns)
+
+        vectors = rows * self.groups * panels * tile.vectors
+        cost = vectors * (self.taps * self.depth * (1 + self.depthwise) + 8) * PICOSECONDS
+        kind = "depthwise" if self.depthwise else "direct"
+        strategy = f"{kind} convolution in {tile.rows} x {tile.lanes} tiles"
+        return Launch(*source.finish(), strategy, sizes.product(grid), cost, 1, source.scratch)
+
+    def _multiply(self, listing: str, held: str, group: Size, panel: Size) -> None:
+        source, tile, length = self.source, self.tile, self.taps * self.depth
+        if isinstance(self.w, Constant):
+            by_group = self.w.array.reshape(length, self.groups, self.columns).transpose(1, 0, 2)
+            packed = source.pointer(tile.pack(by_group), "w")
+            b, b_stride = (
+                f"advance({packed}, {self.index(panel * length * tile.lanes)})",
+                tile.lanes,
+            )
+        else:
+            b, b_stride = f"advance({source.operand(self.w)}, column)", self.groups * self.columns
+        masks = self.depthwise or not isinstance(self.w, Constant)
+        routine = tile.routine(
+            source,
+            ragged=masks and self.columns % tile.lanes != 0,
+            listed=True,
+            depth=self.depth * (self.depth <= MOST_UNROLLED),
+            depthwise=self.depthwise,
+        )
+        channel = "column" if self.depthwise else self.index(group * self.depth)
+        source.invoke(
+            routine,
+            *("high - low", "remaining", self.taps, self.depth),
+            *(listing, PITCH, 1, channel),
+            *(b, b_stride, held),
+        )
+
+    def _list_addresses(self, listing: str, zeros: str) -> None:
+        """Takes the pixels of one line of the image at a time, whose addresses are evenly spaced."""
+        source, x = self.source, self.x
+        with source.block("while pixel < high"):
+            at = []
+            for axis, index in enumerate(sizes.unravel(self.counter("pixel"), self.pixels)):
+                source.line(f"at{axis} = {self.index(index)}")
+                at.append(self.counter(f"at{axis}"))
+            along = f"at{len(at) - 1}"
+            with source.block(f"for tap in range({self.taps})"):
+                taps = sizes.unravel(self.counter("tap"), tuple(w.taps for w in self.windows))
+                places = [at[0], *map(Window.source, self.windows, at[1:], taps), 0]
+                offset = render.access("", x.dtype, places, x.shape).args[0]
+                renderer = LaneRenderer(
+                    source, self.counter.names, self.counter.axis(along), LISTED, ""
+                )
+                base = f"address_of({source.operand(x)})"
+                address = f"{base} + {renderer.value(offset * x.dtype.itemsize)}"
+                for window, place, size in zip(self.windows, places[1:], x.shape[1:], strict=False):
+                    if (window.before, window.after) != (0, 0):
+                        inside = renderer.value(
+                            (expr.index(place) >= 0) & (expr.index(place) < size)
+                        )
+                        address = f"where({inside}, {address}, address_of({zeros}))"
+                source.line(f"store({listing}, {PITCH} * tap + pixel - low, {address}, {LISTED})")
+            source.line(f"pixel += minimum({source.size(self.pixels[-1])} - {along}, {LISTED})")

@@ -1,0 +1,68 @@
+"""Writes the kernel of Rows: each of its stages in turn, for one block of rows after another."""
+
+from __future__ import annotations
+
+from onnxjit.codegen.cpu.lanes import VOCABULARY
+from onnxjit.codegen.cpu.loops import NestWriter, nest_of, time
+from onnxjit.codegen.cpu.matmul import MatMulWriter
+from onnxjit.codegen.cpu.nests import arrange, vectorize
+from onnxjit.codegen.kernel import Address, Launch
+from onnxjit.codegen.source import Source, Target
+from onnxjit.ir import sizes
+from onnxjit.ir.graph import Node, Value
+from onnxjit.ir.loops import Rows
+from onnxjit.ir.matmul import MatMul
+from onnxjit.ir.sizes import Size
+
+BLOCK_BYTES = 1 << 14  # of intermediate values, to stay in the first-level cache
+PRODUCT_BLOCK = 48  # rows; a multiple of every tile's height
+
+
+def rows_launch(node: Node) -> Launch:
+    assert isinstance(node.op, Rows)
+    rank, stages, source = node.op.rank, node.op.stages, Source(VOCABULARY)
+    outer = dict(zip(stages.inputs + stages.outputs, node.inputs + node.outputs, strict=True))
+    inner = [stage.output for stage in stages.nodes if stage.output not in outer]
+    widths = {value: sizes.product(value.shape[rank:]) for value in inner}
+    products = [stage for stage in stages.nodes if isinstance(stage.op, MatMul)]
+    row_bytes = sum(width * value.dtype.itemsize for value, width in widths.items())
+    block = PRODUCT_BLOCK if products else _rows_that_fit(row_bytes)
+    buffers = {v: source.reserve("buffer", block * width, v.dtype) for v, width in widths.items()}
+    names: dict[Value, str] = {}
+    cost: Size = 0
+
+    def pointer(value: Value) -> str:
+        stem = "y" if value in stages.outputs else "x"
+        return names.get(value) or source.pointer(Address(outer.get(value, value)), stem)
+
+    source.line("low = start")
+    with source.block("while low < stop"):
+        source.line(f"high = minimum(low + {block}, stop)")
+        if any(len(product.inputs[1].shape) > 2 for product in products):  # stay in one matrix
+            height = source.size(node.outputs[0].shape[rank - 1])
+            source.line(f"high = minimum(high, (unsigned_divide(low, {height}) + 1) * {height})")
+        for value, width in widths.items():
+            # Shifted back by the rows above, so that it is indexed like the whole tensor.
+            names[value] = source.let(
+                "t", f"advance({buffers[value]}, -low * {source.size(width)})"
+            )
+        for stage in stages.nodes:
+            target = Target(pointer(stage.output), stage.output.shape)
+            if stage in products:
+                writer = MatMulWriter(stage, source, pointer, target)
+                writer.write_all_panels()
+                cost += writer.cost
+            else:
+                nest = vectorize(arrange(nest_of(stage, target, pointer), rank), block)
+                NestWriter(source, nest, "low", "high").write()
+                cost += time(nest)
+        source.line("low = high")
+    rows = sizes.product(node.outputs[0].shape[:rank])
+    strategy = f"{len(stages.nodes)} loops over blocks of {block} rows"
+    grain = block if products else min(block, 16)
+    return Launch(*source.finish(), strategy, rows, cost, grain, source.scratch)
+
+
+def _rows_that_fit(row_bytes: Size) -> int:
+    fitting = min(BLOCK_BYTES // max(row_bytes, 1), 256) if isinstance(row_bytes, int) else 4
+    return 1 << max(fitting.bit_length() - 1, 0)

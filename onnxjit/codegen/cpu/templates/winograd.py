@@ -1,0 +1,107 @@
+"""The transforms of Winograd's F(4x4, 3x3) and F(2x2, 3x3), on a vector of channels at a time.
+
+The matrices are those of Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks".
+"""
+
+from typing import Any
+
+from numba import njit
+
+from onnxjit.codegen.cpu.simd import advance, first, load, local, multiply_add, store
+
+OUT = 4  # the side of a patch of outputs; its inputs are 2 more
+LANES = 16
+ROOM = 36 * 16  # for the largest patch of the widest vectors
+
+
+@njit(inline="always")
+def spread(d: Any, out: Any, step: int) -> None:
+    if OUT == 2:
+        store(out, 0, d[0] - d[2])
+        store(out, step, d[1] + d[2])
+        store(out, 2 * step, d[2] - d[1])
+        store(out, 3 * step, d[1] - d[3])
+    else:
+        u, v, p, q = (
+            multiply_add(d[2], -4, d[4]),
+            multiply_add(d[1], -4, d[3]),
+            d[4] - d[2],
+            d[3] - d[1],
+        )
+        store(out, 0, multiply_add(d[0] - d[2], 4, p))
+        store(out, step, u + v)
+        store(out, 2 * step, u - v)
+        store(out, 3 * step, multiply_add(q, 2, p))
+        store(out, 4 * step, multiply_add(q, -2, p))
+        store(out, 5 * step, multiply_add(q, -4, d[5] - d[3]))
+
+
+@njit(inline="always")
+def collect(m: Any, out: Any, step: int) -> None:
+    u, v = m[1] + m[2], m[1] - m[2]
+    if OUT == 2:
+        store(out, 0, m[0] + u)
+        store(out, step, v - m[3])
+    else:
+        p, q = m[3] + m[4], m[3] - m[4]
+        store(out, 0, m[0] + u + p)
+        store(out, step, multiply_add(q, 2, v))
+        store(out, 2 * step, multiply_add(p, 4, u))
+        store(out, 3 * step, multiply_add(q, 8, v + m[5]))
+
+
+@njit(inline="always")
+def six(source: Any, step: int, lanes: Any) -> Any:
+    """F(2x2) uses four of them, and the loads of the others vanish."""
+    return (
+        load(source, 0, lanes),
+        load(source, step, lanes),
+        load(source, 2 * step, lanes),
+        load(source, 3 * step, lanes),
+        load(source, 4 * step, lanes),
+        load(source, 5 * step, lanes),
+    )
+
+
+def transform_input(
+    top: int, left: int, channels: int, image: Any, height: int, width: int, planes: Any, pitch: int
+) -> int:
+    """Spreads the patch whose corner is at (`top`, `left`) over one plane for each of its points."""
+    side = OUT + 2
+    patch, half = local(ROOM, image), local(ROOM, image)
+    inside = top >= 0 and left >= 0 and top + side <= height and left + side <= width
+    for channel in range(0, channels, LANES):
+        active = first(channels - channel, LANES)
+        corner = advance(image, (top * width + left) * channels + channel)
+        across, down = channels, width * channels
+        if not inside:
+            for y in range(side):
+                for x in range(side):
+                    seen = 0 <= top + y < height and 0 <= left + x < width
+                    lanes = first(channels - channel if seen else 0, LANES)
+                    store(patch, (y * side + x) * LANES, load(corner, y * down + x * across, lanes))
+            corner, across, down = patch, LANES, side * LANES
+        for x in range(side):
+            spread(
+                six(advance(corner, x * across), down, active),
+                advance(half, x * LANES),
+                side * LANES,
+            )
+        for y in range(side):
+            row = six(advance(half, y * side * LANES), LANES, LANES)
+            spread(row, advance(planes, y * side * pitch + channel), pitch)
+    return 0
+
+
+def transform_output(columns: int, pitch: int, stride: int, planes: Any, patch: Any) -> int:
+    """Collects one patch from its planes, with its pixels `stride` apart."""
+    side = OUT + 2
+    half = local(ROOM, patch)
+    for column in range(0, columns, LANES):
+        for x in range(side):
+            points = six(advance(planes, x * pitch + column), side * pitch, LANES)
+            collect(points, advance(half, x * LANES), side * LANES)
+        for y in range(OUT):
+            row = six(advance(half, y * side * LANES), LANES, LANES)
+            collect(row, advance(patch, y * OUT * stride + column), stride)
+    return 0

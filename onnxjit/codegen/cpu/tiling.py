@@ -1,0 +1,131 @@
+"""What the kernels of products share: tile shapes, packed weights, the inner loop and epilogues.
+
+One piece of work is a block of rows times a panel of columns, as wide as a register tile. The inner
+loop (templates/tile.py) leaves the sums in scratch, and the epilogue takes them from there a row at
+a time, which keeps its code small.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxjit.codegen import render
+from onnxjit.codegen.cpu import machine
+from onnxjit.codegen.cpu.lanes import LaneRenderer
+from onnxjit.codegen.cpu.templates import Template
+from onnxjit.codegen.kernel import aligned_empty
+from onnxjit.codegen.source import Source, Target
+from onnxjit.ir import expr, sizes
+from onnxjit.ir.builder import reopen
+from onnxjit.ir.graph import Node, Value
+from onnxjit.ir.matmul import PRODUCT, Product
+from onnxjit.ir.sizes import Axis, Shape, Size, Variable
+from onnxjit.ir.types import INT64, Array, DType
+
+MOST_ROWS = 72  # in a block; a multiple of every tile's height
+PICOSECONDS = 140  # for one vector's multiply-add
+
+
+class Counters:
+    """Names for loop counters that index expressions can mention."""
+
+    def __init__(self) -> None:
+        self.names: dict[Axis, str] = {}
+
+    def __call__(self, name: str) -> Size:
+        if name not in self.names.values():
+            self.names[Axis(len(self.names))] = name
+        return sizes.of(self.axis(name))
+
+    def axis(self, name: str) -> Axis:
+        return next(axis for axis, own in self.names.items() if own == name)
+
+
+class Tile(NamedTuple):
+    rows: int
+    lanes: int
+    dtype: DType
+
+    @staticmethod
+    def best(columns: Size, dtype: DType) -> Tile:
+        """The one that wastes least, among those that leave registers for operands."""
+        native = machine.VECTOR_BYTES // dtype.itemsize
+        options = [(6, 4), (8, 3), (8, 2), (8, 1)] if machine.REGISTERS == 32 else [(6, 2), (8, 1)]
+
+        def time(option: tuple[int, int]) -> float:
+            rows, vectors = option
+            panels = -(-(columns if isinstance(columns, int) else 1024) // (vectors * native))
+            return panels * (vectors + 0.3 * (rows + vectors) / rows)
+
+        rows, vectors = min(options, key=time)
+        return Tile(rows, vectors * native, dtype)
+
+    @property
+    def vectors(self) -> int:
+        return self.lanes * self.dtype.itemsize // machine.VECTOR_BYTES
+
+    def block(self, rows: Size, most: int = MOST_ROWS) -> Size:
+        """The rows of a block: even shares, since a small last block would read all the weights."""
+        share = sizes.ceil_divide(rows, sizes.ceil_divide(rows, most))
+        return sizes.ceil_divide(share, self.rows) * self.rows
+
+    def pack(self, weights: Array) -> Array:
+        """`[groups, depth, columns]` as `[groups, panels, depth, lanes]`, flat and zero-filled."""
+        groups, depth, columns = weights.shape
+        panels = -(-columns // self.lanes)
+        packed = aligned_empty(groups * panels * depth * self.lanes, self.dtype)
+        view = packed.reshape(groups, panels, depth, self.lanes)
+        for panel in range(panels):
+            piece = weights[:, :, panel * self.lanes : (panel + 1) * self.lanes]
+            view[:, panel] = np.pad(piece, [(0, 0), (0, 0), (0, self.lanes - piece.shape[2])])
+        return packed
+
+    def routine(
+        self,
+        source: Source,
+        ragged: bool,
+        listed: bool = False,
+        depth: int = 0,
+        depthwise: bool = False,
+    ) -> str:
+        """`listed` rows are given by a table of addresses."""
+        template = Template(
+            ROWS=self.rows, LANES=self.lanes, RAGGED=ragged, DEPTH=depth, DEPTHWISE=depthwise
+        )
+        a, b = INT64 if listed else self.dtype, self.dtype
+        pointees = (None, None, None, None, a, None, None, None, b, None, b)
+        return source.routine(template.routine("tile", "multiply", pointees), "multiply")
+
+
+class Epilogue:
+    def __init__(
+        self, node: Node, source: Source, pointer: Callable[[Value], str], target: Target
+    ) -> None:
+        assert isinstance(node.op, Product)
+        self._body = reopen(node.op.epilogue, node.inputs)
+        self._source, self._pointer, self._target = source, pointer, target
+
+    def write(self, counter: Counters, at: Shape, sums: str, tile: Tile, columns: Size) -> None:
+        """Finishes the elements at `at` from `column` on, whose sums start at the pointer `sums`.
+
+        A panel has `remaining` columns, or a tile's width if that is less. All have `columns`.
+        """
+        source, lanes = self._source, tile.lanes & -tile.lanes  # LLVM wants a power of two
+        end = str(tile.lanes) if columns % tile.lanes == 0 else f"minimum(remaining, {tile.lanes})"
+        with source.block(f"for lane in range(0, {end}, {lanes})"):
+            active = str(lanes)
+            if columns % lanes != 0:
+                active = source.let("active", f"first(remaining - lane, {lanes})")
+            at = (*at, counter("column") + counter("lane"))
+            renderer = LaneRenderer(source, counter.names, counter.axis("lane"), lanes, active)
+            change: Mapping[Variable, Size] = {Axis(n): index for n, index in enumerate(at)}
+            body = render.flatten(expr.substitute(self._body, change), self._pointer)
+            product = source.let("v", f"load({sums}, lane, {lanes})")
+            for access in expr.loads(body):
+                if access.detail == PRODUCT:
+                    renderer.provide(access, product)
+            name, shape = self._target
+            renderer.store(render.access(name, body.dtype, at, shape), renderer.value(body))

@@ -1,0 +1,164 @@
+"""Writes the kernel of a 3x3 convolution by Winograd's method, where that is quicker.
+
+A block of patches is transformed into one plane for each point of a patch. For each panel of output
+channels, every plane is multiplied by its own weights, and the results are transformed back. F(4x4)
+takes a quarter of the multiplications, but four times the weights, which small maps cannot repay.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from onnxjit.codegen import render
+from onnxjit.codegen.cpu import machine
+from onnxjit.codegen.cpu.lanes import VOCABULARY
+from onnxjit.codegen.cpu.templates import Template
+from onnxjit.codegen.cpu.tiling import PICOSECONDS, Counters, Epilogue, Tile
+from onnxjit.codegen.kernel import Address, Launch
+from onnxjit.codegen.source import Source
+from onnxjit.ir import sizes
+from onnxjit.ir.conv import Conv
+from onnxjit.ir.graph import Constant, Node, concrete
+from onnxjit.ir.sizes import Size
+from onnxjit.ir.types import FLOAT32
+
+_WEIGHT_TRANSFORMS = {
+    2: np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2,
+    4: np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24,
+}
+_TYPICAL_SIDE = 40  # of a map whose size only the call knows
+_BYTES_PER_STEP = 4  # of weights that memory delivers in the time of one vector's multiply-add
+_TRANSFORM_STEPS = 7  # for one vector at one point of a patch, in or out
+
+
+def patch_side(node: Node) -> int | None:
+    """4 or 2, or None if a direct convolution is expected to be quicker on one image."""
+    op, (x, w) = node.op, node.inputs[:2]
+    assert isinstance(op, Conv)
+    plain = all(window[:3] == (3, 1, 1) for window in op.windows) and op.groups == 1
+    if not (plain and len(op.windows) == 2 and x.dtype == FLOAT32 and isinstance(w, Constant)):
+        return None
+    sides = [size if isinstance(size, int) else _TYPICAL_SIDE for size in node.output.shape[1:3]]
+    inputs, outputs = w.array.shape[2:]
+    vectors = -(-outputs // machine.LANES)
+
+    def steps(side: int | None) -> float:
+        points = (side + 2) ** 2 if side else 9
+        patches = math.prod(-(-size // (side or 1)) for size in sides)
+        arithmetic = patches * points * inputs * vectors
+        traffic = points * inputs * outputs * 4 / _BYTES_PER_STEP
+        transforms = patches * points * (-(-inputs // machine.LANES) + vectors) * _TRANSFORM_STEPS
+        return math.hypot(arithmetic, traffic) + transforms * bool(side)  # the two overlap in part
+
+    return min([None, 2, 4], key=steps)
+
+
+class WinogradWriter:
+    def __init__(self, node: Node, place: Address, side: int) -> None:
+        assert isinstance(node.op, Conv) and isinstance(node.inputs[1], Constant)
+        self.source = source = Source(VOCABULARY)
+        self.counter = Counters()
+        self.epilogue = Epilogue(node, source, source.operand, source.target(place))
+        self.x, self.weights, self.windows = node.inputs[0], node.inputs[1].array, node.op.windows
+        self.side, self.points, self.shape = side, (side + 2) ** 2, node.output.shape
+        self.inputs, self.outputs = concrete(node.inputs[1].shape[2:], {})
+        self.patches = (self.shape[0], *(sizes.ceil_divide(n, side) for n in self.shape[1:3]))
+        self.tile = Tile.best(self.outputs, FLOAT32)
+        self.template = Template(OUT=side, LANES=machine.LANES)
+
+        # The planes of a block stay in the second-level cache, unless weights dwarf them anyway.
+        self.row = self.inputs + -self.inputs % machine.LANES
+        heavy = self.points * self.inputs * self.outputs * 4 > 2 << 20
+        self.most = 72 if heavy else 24
+        # One more vector between planes keeps them out of each other's cache sets.
+        self.in_pitch = self.most * self.row + machine.LANES
+        self.out_pitch = self.most * self.tile.lanes + machine.LANES
+        self.planes = source.reserve("planes", self.points * self.in_pitch, FLOAT32)
+        self.products = source.reserve("products", self.points * self.out_pitch, FLOAT32)
+        self.held = source.reserve("held", side * side * self.tile.lanes, FLOAT32)
+
+    def index(self, size: Size) -> str:
+        return render.Renderer(self.source, self.counter.names).index(size)
+
+    def launch(self) -> Launch:
+        source, tile, count = self.source, self.tile, sizes.product(self.patches)
+        block, panels = tile.block(count, self.most), -(-self.outputs // tile.lanes)
+        grid = sizes.ceil_divide(count, block), panels
+        share, panel = sizes.unravel(self.counter("item"), grid)
+        source.line("transformed = -1")
+        with source.block("for item in range(start, stop)"):
+            source.line(f"low = {self.index(share * block)}")
+            source.line(f"high = minimum(low + {source.size(block)}, {source.size(count)})")
+            with source.block("if transformed != low"):
+                source.line("transformed = low")
+                self._transform_inputs()
+            source.line(f"column = {self.index(panel * tile.lanes)}")
+            self._multiply()
+            self._transform_outputs()
+        steps = count * self.points * panels * tile.vectors * (self.inputs + 2 * _TRANSFORM_STEPS)
+        strategy = f"Winograd F({self.side}x{self.side}, 3x3) in {tile.rows} x {tile.lanes} tiles"
+        work, cost = sizes.product(grid), steps * PICOSECONDS
+        return Launch(*source.finish(), strategy, work, cost, 1, source.scratch)
+
+    def _transform_inputs(self) -> None:
+        source, (_, height, width, _) = self.source, self.x.shape
+        pointees = (None, None, None, FLOAT32, None, None, FLOAT32, None)
+        routine = self.template.routine("winograd", "transform_input", pointees)
+        with source.block("for patch in range(low, high)"):
+            index = render.Renderer(source, self.counter.names).index
+            image, *places = sizes.unravel(self.counter("patch"), self.patches)
+            pairs = zip(self.windows, places, strict=True)
+            source.invoke(
+                source.routine(routine, "spread"),
+                *(index(window.source(place * self.side, 0)) for window, place in pairs),
+                self.inputs,
+                f"advance({source.operand(self.x)}, {index(image * height * width * self.inputs)})",
+                *(height, width),
+                *(f"advance({self.planes}, {self.row} * (patch - low))", self.in_pitch),
+            )
+
+    def _multiply(self) -> None:
+        source, tile, transform = self.source, self.tile, _WEIGHT_TRANSFORMS[self.side]
+        spread = np.kron(transform, transform).astype(FLOAT32) @ self.weights.reshape(9, -1)
+        packed = source.pointer(tile.pack(spread.reshape(1, -1, self.outputs)), "w")
+        at = f"{self.points * self.inputs} * column + {self.inputs * tile.lanes} * point"
+        with source.block(f"for point in range({self.points})"):
+            source.invoke(
+                tile.routine(source, ragged=False),
+                *("high - low", tile.lanes, 1, self.inputs),
+                *(self.planes, 0, self.row, f"{self.in_pitch} * point"),
+                *(f"advance({packed}, {at})", tile.lanes),
+                f"advance({self.products}, {self.out_pitch} * point)",
+            )
+
+    def _transform_outputs(self) -> None:
+        source, lanes, side = self.source, self.tile.lanes, self.side
+        routine = self.template.routine(
+            "winograd", "transform_output", (None, None, None, FLOAT32, FLOAT32)
+        )
+        source.line(f"remaining = {self.outputs} - column")
+        with source.block("for patch in range(low, high)"):
+            products = f"advance({self.products}, {lanes} * (patch - low))"
+            source.invoke(
+                source.routine(routine, "collect"),
+                lanes,
+                self.out_pitch,
+                lanes,
+                products,
+                self.held,
+            )
+            index = render.Renderer(source, self.counter.names).index
+            image, down, across = sizes.unravel(self.counter("patch"), self.patches)
+            source.line(
+                f"image, top, left = {index(image)}, {index(down * side)}, {index(across * side)}"
+            )
+            height, width = map(source.size, self.shape[1:3])
+            with (
+                source.block(f"for y in range(top, minimum(top + {side}, {height}))"),
+                source.block(f"for x in range(left, minimum(left + {side}, {width}))"),
+            ):
+                at = tuple(map(self.counter, ("image", "y", "x")))
+                sums = f"advance({self.held}, {lanes} * ({side} * (y - top) + x - left))"
+                self.epilogue.write(self.counter, at, sums, self.tile, self.outputs)

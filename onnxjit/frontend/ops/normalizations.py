@@ -1,0 +1,118 @@
+"""Normalisation layers, as they act at inference."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from onnxjit.errors import UnsupportedError
+from onnxjit.frontend.facts import Mismatch
+from onnxjit.frontend.registry import operator
+from onnxjit.frontend.tensor import Tensor
+from onnxjit.ir import sizes
+from onnxjit.ir.expr import where
+from onnxjit.ir.guard import equal
+from onnxjit.ir.types import BOOL, FLOAT32
+
+
+def _mean(x: Tensor, axes: Iterable[int]) -> Tensor:
+    axes = [x.axis(axis) for axis in axes]
+    return x.sum(axes, keepdims=True) / sizes.product(x.shape[axis] for axis in axes)
+
+
+def _standardized(x: Tensor, axes: range, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Also the mean and the inverse deviation. The variance is of centred values, for accuracy."""
+    mean = _mean(x, axes)
+    centred = x - mean
+    inverse = (_mean(centred * centred, axes) + epsilon).sqrt().map(lambda deviation: 1 / deviation)
+    return centred * inverse, mean, inverse
+
+
+def _per_channel(parameter: Tensor, x: Tensor) -> Tensor:
+    return parameter.cast(x.dtype).reshape(*parameter.shape, *[1] * (x.rank - 1 - parameter.rank))
+
+
+@operator("BatchNormalization", since=7)
+def batch_normalization(
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    *,
+    epsilon: float,
+    momentum: float,
+    training_mode: int = 0,
+) -> list[Tensor]:
+    running = []
+    if training_mode:
+        axes, stored = [0, *range(2, x.rank)], (mean, variance)
+        centred = x - _mean(x, axes)
+        mean, variance = (_mean(v, axes).reshape(x.shape[1]) for v in (x, centred * centred))
+        pairs = zip(stored, (mean, variance), strict=True)
+        running = [old * momentum + new.cast(old.dtype) * (1 - momentum) for old, new in pairs]
+    factor = _per_channel(scale, x) / (_per_channel(variance, x) + epsilon).sqrt()
+    return [(x - _per_channel(mean, x)) * factor + _per_channel(bias, x), *running]
+
+
+@operator("InstanceNormalization")
+def instance_normalization(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float) -> Tensor:
+    y, _, _ = _standardized(x, range(2, x.rank), epsilon)
+    return y * _per_channel(scale, x) + _per_channel(bias, x)
+
+
+@operator("GroupNormalization", since=18)
+def group_normalization(
+    x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float, num_groups: int
+) -> Tensor:
+    channels = x.shape[x.axis(1)]
+    if num_groups < 1:
+        raise Mismatch("it has no groups")
+    x.facts.require(
+        equal(channels % num_groups, 0), f"{channels} channels are not {num_groups} groups"
+    )
+    groups = x.reshape(x.shape[0], num_groups, channels // num_groups, *x.shape[2:])
+    y, _, _ = _standardized(groups, range(2, groups.rank), epsilon)
+    if scale.size == num_groups:  # before opset 21 the parameters are for groups
+        return (y * _per_channel(scale, y) + _per_channel(bias, y)).reshape(*x.shape)
+    return y.reshape(*x.shape) * _per_channel(scale, x) + _per_channel(bias, x)
+
+
+@operator("LayerNormalization", since=17)
+def layer_normalization(
+    x: Tensor, scale: Tensor, bias: Tensor | None = None, *, axis: int, epsilon: float
+) -> list[Tensor]:
+    y, mean, inverse = _standardized(x, range(x.axis(axis), x.rank), epsilon)
+    y = y * scale if bias is None else y * scale + bias
+    return [y, mean.cast(FLOAT32), inverse.cast(FLOAT32)]
+
+
+@operator("RMSNormalization", since=23)
+def rms_normalization(x: Tensor, scale: Tensor, *, axis: int, epsilon: float) -> Tensor:
+    root = (_mean(x * x, range(x.axis(axis), x.rank)) + epsilon).sqrt()
+    return (x / root).cast(scale.dtype) * scale
+
+
+@operator("MeanVarianceNormalization", since=9)
+def mean_variance_normalization(x: Tensor, *, axes: list[int], epsilon: float = 1e-9) -> Tensor:
+    axes = axes or list(range(x.rank))
+    centred = x - _mean(x, axes)
+    return centred / (_mean(centred * centred, axes).sqrt() + epsilon)
+
+
+@operator("LpNormalization")
+def lp_normalization(x: Tensor, *, axis: int, p: int) -> Tensor:
+    norm = abs(x).sum(axis, keepdims=True) if p == 1 else (x * x).sum(axis, keepdims=True).sqrt()
+    return x / norm.map(lambda n: where(n.equals(0), 1, n))
+
+
+@operator("Dropout", since=7)
+def dropout(
+    x: Tensor, ratio: Tensor | float | None = None, training: Tensor | None = None
+) -> list[Tensor]:
+    if training is not None and x.facts.value(training.value).any():
+        share = x.facts.value(ratio.value) if isinstance(ratio, Tensor) else 0.5
+        if np.any(share):
+            raise UnsupportedError("it is in training mode. Export the model for inference.")
+    return [x, x.tracer.constant(True, BOOL).expand(x.shape)]

@@ -1,0 +1,30 @@
+"""How much arithmetic and memory a node stands for, by its definition."""
+
+from __future__ import annotations
+
+from onnxjit.ir import expr, sizes
+from onnxjit.ir.graph import Node
+from onnxjit.ir.loops import Map, Reduce, Rows
+from onnxjit.ir.matmul import MatMul, Product
+from onnxjit.ir.scalars import SCALARS
+from onnxjit.ir.sizes import Size
+
+
+def flops(node: Node) -> Size:
+    """Two for each term of a product, and one for each float operation of a loop."""
+    op = node.op
+    if isinstance(op, Rows):
+        return sum(map(flops, op.stages.nodes))
+    if isinstance(op, Product):
+        weights = node.inputs[1].shape
+        terms = weights[-2] if isinstance(op, MatMul) else sizes.product(weights[:-1])
+        return 2 * node.output.tensor.size * terms
+    if isinstance(op, Map | Reduce):
+        count = sum(part.op in SCALARS and part.dtype.kind == "f" for part in expr.walk(op.body))
+        return sizes.product(op.space) * (count + isinstance(op, Reduce))
+    return 0
+
+
+def traffic(node: Node) -> Size:
+    """The bytes of its operands and results."""
+    return sum(value.tensor.size * value.dtype.itemsize for value in node.inputs + node.outputs)

@@ -1,0 +1,67 @@
+"""Times each step of a call."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from onnxjit.ir import sizes
+from onnxjit.ir.sizes import Bindings
+from onnxjit.runtime.explain import host_action
+from onnxjit.runtime.program import HostStage, KernelStage, Program, Stage
+
+CALLS = 5
+
+
+class StepTime(NamedTuple):
+    """`flops` counts a product as its definition does, whatever the strategy saves."""
+
+    strategy: str
+    nodes: tuple[str, ...]
+    seconds: float
+    flops: int
+    bytes: int  # of operands and results, each counted once
+
+
+class Profile(tuple[StepTime, ...]):
+    """The steps of a call, in order. It prints as a table."""
+
+    def __repr__(self) -> str:
+        total = sum(step.seconds for step in self)
+        lines = [f"{'µs':>10} {'share':>6} {'GFLOP/s':>8} {'GB/s':>7}  step"]
+        for strategy, nodes, seconds, flops, size in self:
+            rates = f"{flops / seconds / 1e9:8.1f} {size / seconds / 1e9:7.1f}"
+            step = f"{strategy}  [{', '.join(nodes)}]"
+            lines.append(f"{seconds * 1e6:10,.1f} {seconds / total:6.1%} {rates}  {step}")
+        return "\n".join([*lines, f"{total * 1e6:10,.1f} in all"])
+
+
+def profile(program: Program, bindings: Bindings, inputs: Sequence[Any]) -> Profile:
+    """Each step's fastest time in a few whole calls, so that caches hold what they would in use."""
+    calls = [_one_call(program, bindings, inputs) for _ in range(CALLS)]
+    return Profile(min(same, key=lambda step: step.seconds) for same in zip(*calls, strict=True))
+
+
+def _one_call(program: Program, bindings: Bindings, inputs: Sequence[Any]) -> list[StepTime]:
+    steps: list[StepTime] = []
+
+    def run_stage(stage: Stage, bindings: Bindings, operands: Sequence[Any]) -> Sequence[Any]:
+        if isinstance(stage, KernelStage):
+            outputs, timed = stage.plan(bindings).run_in_steps(operands)
+            for task, launch, seconds in timed:
+                flops, size = (sizes.evaluate(n, bindings) for n in (task.flops, task.bytes))
+                steps.append(StepTime(launch.strategy, task.origins, seconds, flops, size))
+            return outputs
+        assert isinstance(stage, HostStage)
+        if stage.rest:
+            rest, inner = stage.rest.select(operands, bindings)
+            return rest.run_with(run_stage, inner, operands)
+        start = time.perf_counter()
+        outputs = stage.run(bindings, operands)
+        seconds = time.perf_counter() - start
+        steps.append(StepTime(f"host {host_action(stage.node)}", stage.node.origins, seconds, 0, 0))
+        return outputs
+
+    program.run_with(run_stage, bindings, inputs)
+    return steps
