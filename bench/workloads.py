@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from bench import tabular
+from bench import networks, tabular
 
 MODELS = Path(__file__).parent.parent / "build" / "bench"
 
@@ -33,6 +33,12 @@ class Workload:
         return path
 
 
+def noise(*shape: int) -> Callable[[int, np.random.Generator], NDArray[Any]]:
+    return lambda batch, rng: rng.standard_normal((batch, *shape), np.float32)
+
+
+PHOTO = noise(3, 224, 224)
+
 WORKLOADS = [
     Workload("lightgbm-500x31", partial(tabular.lightgbm, 500, 31)),
     Workload("lightgbm-200x255", partial(tabular.lightgbm, 200, 255)),
@@ -42,4 +48,11 @@ WORKLOADS = [
     Workload("random-forest", tabular.random_forest),
     Workload("scaled-logistic", tabular.logistic),
     Workload("mlp", tabular.mlp),
+    Workload("mnist-cnn", networks.mnist, noise(1, 28, 28), (1, 64)),
+    Workload("resnet-18", partial(networks.resnet, (2, 2, 2, 2), side=224), PHOTO, (1,)),
+    Workload("resnet-50", partial(networks.resnet, (3, 4, 6, 3), True, side=224), PHOTO, (1,)),
+    Workload("mobilenet-v2", partial(networks.mobilenet_v2, 224), PHOTO, (1,)),
+    Workload("detector", partial(networks.detector, side=416), noise(3, 416, 416), (1,)),
+    Workload("encoder-16-tokens", networks.encoder, noise(16, 384), (1,)),
+    Workload("encoder-128-tokens", networks.encoder, noise(128, 384), (1, 8)),
 ]

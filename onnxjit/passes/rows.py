@@ -18,7 +18,7 @@ from onnxjit.ir.builder import merged_origins
 from onnxjit.ir.graph import Constant, Graph, Literal, Node, Value
 from onnxjit.ir.loops import Map, Reduce, Rows
 from onnxjit.ir.matmul import MatMul
-from onnxjit.ir.sizes import Shape
+from onnxjit.ir.sizes import Axis, Shape
 from onnxjit.passes.rewriting import body_of, is_aligned
 
 MOST_STAGES = 8
@@ -67,6 +67,7 @@ def _shared_rank(group: list[Node]) -> int:
     accesses = [a for node in group for a in expr.loads(body_of(node)) if a.detail in made]
     # The last axis stays out of the rows, so that each loop has one to vectorise.
     inner = max((n for space in spaces for n, size in enumerate(space) if size != 1), default=1)
+    inner = min([inner, *(axis for node in group for axis in _walks_memory(node))])
     ranks = range(min(max(inner, 1), *map(len, shapes)), 0, -1)
     if products := [node for node in group if isinstance(node.op, MatMul)]:
         heights = {len(node.output.shape) - 1 for node in products}
@@ -78,6 +79,16 @@ def _shared_rank(group: list[Node]) -> int:
         if all(s[:rank] == rows for s in shapes) and all(is_aligned(a, rows) for a in accesses):
             return rank if all(_is_short(space[rank:]) for space in spaces) else 0
     return 0
+
+
+def _walks_memory(node: Node) -> list[int]:
+    """The kept axes along which a reduction reads adjacent elements, as pooling does channels."""
+    if not isinstance(node.op, Reduce):
+        return []
+    last = {v for a in expr.loads(node.op.body) for i in a.args[-1:] for v in expr.variables(i)}
+    if any(Axis(n) in last for n in range(len(node.op.shape), len(node.op.space))):
+        return []
+    return [n for n, size in enumerate(node.op.shape) if size != 1 and Axis(n) in last]
 
 
 def _may_join(node: Node) -> bool:

@@ -20,7 +20,7 @@ def run(model, **inputs):
 
 @settings(max_examples=30)
 @given(
-    depth=st.sampled_from([0, 1, 7, 64]),
+    depth=st.sampled_from([0, 1, 7, 64, 600]),
     columns=st.sampled_from([1, 2, 3, 16, 17, 48, 64, 65, 130]),
     name=st.sampled_from(["float", "double"]),
     counts=st.lists(st.integers(0, 110), min_size=3, max_size=3),
@@ -37,7 +37,9 @@ def test_packed_weights_with_an_epilogue(depth, columns, name, counts):
     for rows in counts:
         x, skip = normal(rows, depth, dtype=dtype), normal(rows, columns, dtype=dtype)
         want = np.maximum(x.astype(float) @ w + bias + skip, 0)
-        np.testing.assert_allclose(run(model, x=x, skip=skip), want, atol=200 * np.finfo(dtype).eps)
+        np.testing.assert_allclose(
+            run(model, x=x, skip=skip), want, atol=(4 * depth + 4) * np.finfo(dtype).eps
+        )
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,13 @@ TARGETS = {
         machine.AVX512,
     ),
 }
-FILES = ["test_forests.py", "test_loops.py", "test_matmul.py", "test_transcendental.py"]
+FILES = [
+    "test_forests.py",
+    "test_loops.py",
+    "test_conv.py",
+    "test_matmul.py",
+    "test_transcendental.py",
+]
 
 
 @pytest.mark.parametrize("file", FILES)

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 
 from onnxjit.codegen import render
+from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.lanes import VOCABULARY, LaneRenderer
 from onnxjit.codegen.cpu.tiling import (
     MOST_ROWS,
@@ -39,12 +40,20 @@ class DirectWriter:
         self.epilogue = Epilogue(node, source, source.operand, source.target(place))
         self.x, self.w = node.inputs[:2]
         self.pixels = node.output.shape[:-1]
+        self.at = sizes.unravel(self.counter("row"), self.pixels)
         *_, self.depth, outputs = concrete(self.w.shape, {})
         self.channels = self.depth * node.op.groups
         self.depthwise = self.depth == 1 and outputs == node.op.groups > 1
         self.groups = 1 if self.depthwise else node.op.groups
         self.columns = outputs // self.groups  # of one group
         self.tile = Tile.best(self.columns, self.x.dtype)
+        if (
+            self.depthwise
+        ):  # one pixel at a time, with as many channels as keep their weights at hand
+            native = machine.VECTOR_BYTES // self.x.dtype.itemsize
+            self.tile = Tile(
+                1, native * (2 if self.columns % (2 * native) == 0 else 1), self.x.dtype
+            )
 
         self.windows = list(node.op.windows)
         for axis in reversed(range(len(self.windows))):
@@ -66,7 +75,6 @@ class DirectWriter:
         block, panels = tile.block(rows), -(-self.columns // tile.lanes)
         grid = sizes.ceil_divide(rows, block), self.groups, panels
         share, group, panel = sizes.unravel(self.counter("item"), grid)
-        held = source.reserve("held", MOST_ROWS * tile.lanes, tile.dtype)
         listing = source.reserve("listing", self.taps * PITCH, INT64)
         blank = max(self.channels, self.depth) + tile.lanes
         zeros = source.reserve("zeros", blank + LISTED, tile.dtype)
@@ -82,11 +90,11 @@ class DirectWriter:
                 self._list_addresses(listing, zeros)
             source.line(f"column = {self.index(group * self.columns + panel * tile.lanes)}")
             source.line(f"remaining = {self.index(self.columns - panel * tile.lanes)}")
-            self._multiply(listing, held, group, group * panels + panel)
-            with source.block("for row in range(low, high)"):
-                at = sizes.unravel(self.counter("row"), self.pixels)
-                sums = f"advance({held}, {tile.lanes} * (row - low))"
-                self.epilogue.write(self.counter, at, sums, tile, self.columns)
+            weights = self._weights(group * panels + panel)
+            if self.depthwise:
+                self._depthwise(listing, *weights)
+            else:
+                self._multiply(listing, *weights, group)
 
         vectors = rows * self.groups * panels * tile.vectors
         cost = vectors * (self.taps * self.depth * (1 + self.depthwise) + 8) * PICOSECONDS
@@ -94,32 +102,44 @@ class DirectWriter:
         strategy = f"{kind} convolution in {tile.rows} x {tile.lanes} tiles"
         return Launch(*source.finish(), strategy, sizes.product(grid), cost, 1, source.scratch)
 
-    def _multiply(self, listing: str, held: str, group: Size, panel: Size) -> None:
+    def _weights(self, panel: Size) -> tuple[str, int]:
+        """A pointer to the panel's weights, and the distance between their rows."""
         source, tile, length = self.source, self.tile, self.taps * self.depth
-        if isinstance(self.w, Constant):
-            by_group = self.w.array.reshape(length, self.groups, self.columns).transpose(1, 0, 2)
-            packed = source.pointer(tile.pack(by_group), "w")
-            b, b_stride = (
-                f"advance({packed}, {self.index(panel * length * tile.lanes)})",
-                tile.lanes,
-            )
-        else:
-            b, b_stride = f"advance({source.operand(self.w)}, column)", self.groups * self.columns
-        masks = self.depthwise or not isinstance(self.w, Constant)
-        routine = tile.routine(
-            source,
-            ragged=masks and self.columns % tile.lanes != 0,
-            listed=True,
-            depth=self.depth * (self.depth <= MOST_UNROLLED),
-            depthwise=self.depthwise,
-        )
-        channel = "column" if self.depthwise else self.index(group * self.depth)
+        if not isinstance(self.w, Constant):
+            return f"advance({source.operand(self.w)}, column)", self.groups * self.columns
+        by_group = self.w.array.reshape(length, self.groups, self.columns).transpose(1, 0, 2)
+        packed = source.pointer(tile.pack(by_group), "w")
+        return f"advance({packed}, {self.index(panel * length * tile.lanes)})", tile.lanes
+
+    def _multiply(self, listing: str, weights: str, stride: int, group: Size) -> None:
+        source, tile = self.source, self.tile
+        held = source.reserve("held", MOST_ROWS * tile.lanes, tile.dtype)
+        packed = self.w.array.size if isinstance(self.w, Constant) else 0
+        ragged = not packed and self.columns % tile.lanes != 0
+        unrolled = self.depth * (self.depth <= MOST_UNROLLED)
         source.invoke(
-            routine,
+            tile.routine(source, packed, ragged, listed=True, depth=unrolled),
             *("high - low", "remaining", self.taps, self.depth),
-            *(listing, PITCH, 1, channel),
-            *(b, b_stride, held),
+            *(listing, PITCH, 1, self.index(group * self.depth)),
+            *(weights, stride, held),
+            *self.epilogue.streams(self.counter, self.at, tile.dtype),
         )
+        with source.block("for row in range(low, high)"):
+            sums = f"advance({held}, {tile.lanes} * (row - low))"
+            self.epilogue.write(self.counter, self.at, sums, tile, self.columns)
+
+    def _depthwise(self, listing: str, weights: str, stride: int) -> None:
+        source, lanes, x = self.source, self.tile.lanes, self.source.operand(self.x)
+        active = f"first(remaining, {lanes})" if self.columns % lanes else str(lanes)
+        source.line(f"weights, sums = {weights}, local({lanes}, {x})")
+        with source.block("for row in range(low, high)"):
+            source.line(f"total = splat({render.constant(0.0, self.x.dtype)}, {lanes})")
+            with source.block(f"for tap in range({self.taps})"):
+                source.line(f"seen = pointer_at({listing}[{PITCH} * tap + row - low], {x})")
+                factors = f"load(seen, column, {active}), load(weights, {stride} * tap, {active})"
+                source.line(f"total = multiply_add({factors}, total)")
+            source.line("store(sums, 0, total)")
+            self.epilogue.write(self.counter, self.at, "sums", self.tile, self.columns)
 
     def _list_addresses(self, listing: str, zeros: str) -> None:
         """Takes the pixels of one line of the image at a time, whose addresses are evenly spaced."""

@@ -14,6 +14,7 @@ from onnxjit.codegen import render
 from onnxjit.codegen.cpu.lanes import VOCABULARY
 from onnxjit.codegen.cpu.tiling import (
     MOST_ROWS,
+    NO_STREAMS,
     PICOSECONDS,
     Counters,
     Epilogue,
@@ -40,7 +41,7 @@ def matmul_launch(node: Node, place: Address) -> Launch:
         source.line(f"low = {index(batch * rows + share * block)}")
         source.line(f"high = minimum(low + {source.size(block)}, {index((batch + 1) * rows)})")
         source.line(f"column = {index(panel * tile.lanes)}")
-        writer.write_panel()
+        writer.write_panel(cold=True)
     strategy = f"product in {tile.rows} x {tile.lanes} tiles"
     return Launch(*source.finish(), strategy, sizes.product(grid), writer.cost, 1, source.scratch)
 
@@ -77,22 +78,26 @@ class MatMulWriter:
     def write_all_panels(self) -> None:
         columns = self.source.size(self.columns)
         with self.source.block(f"for column in range(0, {columns}, {self.tile.lanes})"):
-            self.write_panel()
+            self.write_panel(cold=False)
 
-    def write_panel(self) -> None:
-        """The panel that starts at `column`."""
+    def write_panel(self, cold: bool) -> None:
+        """The panel that starts at `column`. A `cold` result is not expected to be in cache."""
         source, index, lanes, depth = self.source, self.index, self.tile.lanes, self.depth
-        packs = isinstance(self.b, Constant) and not self.batch
-        if isinstance(self.b, Constant) and packs:
-            b, b_at = source.pointer(self.tile.pack(self.b.array[None]), "w"), self.column * depth
-        else:
-            b, b_at = self._pointer(self.b), self._matrix(self.b) + self.column
+        b, b_at, b_stride, packed = "", self._matrix(self.b) + self.column, self.columns, 0
+        if isinstance(self.b, Constant) and not self.batch:
+            b, packed = source.pointer(self.tile.pack(self.b.array[None]), "w"), self.b.array.size
+            b_at, b_stride = self.column * depth, lanes
         source.line(f"remaining = {index(self.columns - self.column)}")
         source.invoke(
-            self.tile.routine(source, ragged=not packs and self.columns % lanes != 0),
+            self.tile.routine(source, packed, ragged=not b and self.columns % lanes != 0),
             *("high - low", "remaining", 1, depth),
             *(self._pointer(self.a), 0, depth, index(self._matrix(self.a) + self.top * depth)),
-            *(f"advance({b}, {index(b_at)})", lanes if packs else self.columns, self.held),
+            *(f"advance({b or self._pointer(self.b)}, {index(b_at)})", b_stride, self.held),
+            *(
+                self.epilogue.streams(self.counter, self.at, self.tile.dtype)
+                if cold
+                else NO_STREAMS
+            ),
         )
         with source.block("for row in range(low, high)"):
             sums = f"advance({self.held}, {lanes} * (row - low))"

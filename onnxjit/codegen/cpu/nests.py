@@ -18,7 +18,7 @@ _FITTED = {
     "tanh": 16,
     "erf": 18,
     "erfc": 28,
-    "sigmoid": 22,
+    "sigmoid": 17,
 }  # instructions in float32
 _LANE_BY_LANE = {*_FITTED, "quotient", "remainder", "pow", "expm1", "log1p"}.union(
     f"{arc}{name}{h}" for arc in ("", "a") for name in ("sin", "cos", "tan") for h in ("", "h")

@@ -15,17 +15,21 @@ import numpy as np
 from onnxjit.codegen import render
 from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.lanes import LaneRenderer
+from onnxjit.codegen.cpu.nests import step
 from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.kernel import aligned_empty
 from onnxjit.codegen.source import Source, Target
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.builder import reopen
+from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Node, Value
 from onnxjit.ir.matmul import PRODUCT, Product
 from onnxjit.ir.sizes import Axis, Shape, Size, Variable
 from onnxjit.ir.types import INT64, Array, DType
 
 MOST_ROWS = 72  # in a block; a multiple of every tile's height
+MOST_CACHED_BYTES = 1 << 16  # of weights that are not worth fetching ahead
+NO_STREAMS: list[str | Size] = [0, 0, 0, 0]
 PICOSECONDS = 140  # for one vector's multiply-add
 
 
@@ -86,17 +90,22 @@ class Tile(NamedTuple):
     def routine(
         self,
         source: Source,
+        weights: int,
         ragged: bool,
         listed: bool = False,
         depth: int = 0,
-        depthwise: bool = False,
     ) -> str:
-        """`listed` rows are given by a table of addresses."""
+        """`listed` rows are given by a table of addresses. `weights` counts packed elements."""
+        fetch = weights * self.dtype.itemsize > MOST_CACHED_BYTES
         template = Template(
-            ROWS=self.rows, LANES=self.lanes, RAGGED=ragged, DEPTH=depth, DEPTHWISE=depthwise
+            ROWS=self.rows,
+            LANES=self.lanes,
+            RAGGED=ragged,
+            DEPTH=depth,
+            FETCH=fetch,
         )
         a, b = INT64 if listed else self.dtype, self.dtype
-        pointees = (None, None, None, None, a, None, None, None, b, None, b)
+        pointees = (None, None, None, None, a, None, None, None, b, None, b, b, None, b, None)
         return source.routine(template.routine("tile", "multiply", pointees), "multiply")
 
 
@@ -107,6 +116,27 @@ class Epilogue:
         assert isinstance(node.op, Product)
         self._body = reopen(node.op.epilogue, node.inputs)
         self._source, self._pointer, self._target = source, pointer, target
+
+    def streams(self, counter: Counters, at: Shape, dtype: DType) -> list[str | Size]:
+        """Where the block starts in the result and in an operand like it, and their row strides.
+
+        Fetching them during the product saves up to a tenth of a layer on a large map.
+        """
+        at, row = (*at, counter("column")), counter.axis("row")
+        renderer = render.Renderer(self._source, {**counter.names, row: "low"})
+        found: list[str | Size] = []
+        for access in self._store(at), *expr.loads(self._flat_body(at)):
+            stride = step(access, row) if access.detail != PRODUCT and access.dtype == dtype else 0
+            if isinstance(stride, int) and stride:
+                found += [f"advance({access.detail}, {renderer.offset(access)})", stride]
+        return (found * 2)[:4] or NO_STREAMS
+
+    def _flat_body(self, at: Shape) -> Expr:
+        change: Mapping[Variable, Size] = {Axis(n): index for n, index in enumerate(at)}
+        return render.flatten(expr.substitute(self._body, change), self._pointer)
+
+    def _store(self, at: Shape) -> Expr:
+        return render.access(self._target.name, self._body.dtype, at, self._target.shape)
 
     def write(self, counter: Counters, at: Shape, sums: str, tile: Tile, columns: Size) -> None:
         """Finishes the elements at `at` from `column` on, whose sums start at the pointer `sums`.
@@ -121,11 +151,9 @@ class Epilogue:
                 active = source.let("active", f"first(remaining - lane, {lanes})")
             at = (*at, counter("column") + counter("lane"))
             renderer = LaneRenderer(source, counter.names, counter.axis("lane"), lanes, active)
-            change: Mapping[Variable, Size] = {Axis(n): index for n, index in enumerate(at)}
-            body = render.flatten(expr.substitute(self._body, change), self._pointer)
+            body = self._flat_body(at)
             product = source.let("v", f"load({sums}, lane, {lanes})")
             for access in expr.loads(body):
                 if access.detail == PRODUCT:
                     renderer.provide(access, product)
-            name, shape = self._target
-            renderer.store(render.access(name, body.dtype, at, shape), renderer.value(body))
+            renderer.store(self._store(at), renderer.value(body))

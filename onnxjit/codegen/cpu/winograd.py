@@ -15,7 +15,7 @@ from onnxjit.codegen import render
 from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.lanes import VOCABULARY
 from onnxjit.codegen.cpu.templates import Template
-from onnxjit.codegen.cpu.tiling import PICOSECONDS, Counters, Epilogue, Tile
+from onnxjit.codegen.cpu.tiling import NO_STREAMS, PICOSECONDS, Counters, Epilogue, Tile
 from onnxjit.codegen.kernel import Address, Launch
 from onnxjit.codegen.source import Source
 from onnxjit.ir import sizes
@@ -126,11 +126,12 @@ class WinogradWriter:
         at = f"{self.points * self.inputs} * column + {self.inputs * tile.lanes} * point"
         with source.block(f"for point in range({self.points})"):
             source.invoke(
-                tile.routine(source, ragged=False),
+                tile.routine(source, spread.size, ragged=False),
                 *("high - low", tile.lanes, 1, self.inputs),
                 *(self.planes, 0, self.row, f"{self.in_pitch} * point"),
                 *(f"advance({packed}, {at})", tile.lanes),
                 f"advance({self.products}, {self.out_pitch} * point)",
+                *NO_STREAMS,
             )
 
     def _transform_outputs(self) -> None:

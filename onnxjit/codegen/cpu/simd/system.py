@@ -21,6 +21,12 @@ def words_at(address: Any) -> Typed:
 
 
 @builtin
+def pointer_at(address: Any, example: Any) -> Typed:
+    """A pointer of the type of `example`."""
+    return example, lambda at, like: at.builder.inttoptr(at.value, like.value.type)
+
+
+@builtin
 def address_of(pointer: Any) -> Typed:
     return types.int64, lambda base: base.builder.ptrtoint(base.value, I64)
 

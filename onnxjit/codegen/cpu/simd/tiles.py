@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import itertools
 from typing import Any
 
 from llvmlite import ir
@@ -80,24 +80,9 @@ def add_outer(tile: Tile, rows: Any, stride: Any, offset: Any, b: Any, columns: 
             tile.row(b, count),
             ((start + at).load() for start in tile.starts(a, step)),
         )
-        return _add(total, ((w, x) for x in column for w in weights))
+        for cell, (x, weight) in enumerate(itertools.product(column, weights)):
+            old = weight.holding(a.builder.extract_value(total, cell))
+            total = a.builder.insert_value(total, weight.times_plus(x, old).value, cell)
+        return total
 
     return tile, emit
-
-
-@builtin
-def add_products(tile: Tile, rows: Any, stride: Any, offset: Any, b: Any, columns: Any) -> Typed:
-    """Like `add_outer`, but each lane takes its own element of each row."""
-
-    def emit(total: ir.Value, a: Pointer, step: Reg, at: Reg, b: Pointer, count: Reg) -> ir.Value:
-        weights, lines = tile.row(b, count), (tile.row(s + at, count) for s in tile.starts(a, step))
-        return _add(total, (pair for line in lines for pair in zip(weights, line, strict=True)))
-
-    return tile, emit
-
-
-def _add(total: ir.Value, factors: Iterable[tuple[Reg, Reg]]) -> ir.Value:
-    for cell, (a, b) in enumerate(factors):
-        old = a.holding(a.builder.extract_value(total, cell))
-        total = a.builder.insert_value(total, a.times_plus(b, old).value, cell)
-    return total

@@ -14,7 +14,7 @@ from typing import Any
 from llvmlite import ir
 
 from onnxjit.codegen.cpu import machine
-from onnxjit.codegen.cpu.simd.arithmetic import smaller
+from onnxjit.codegen.cpu.simd.arithmetic import larger, smaller
 from onnxjit.codegen.cpu.simd.builtin import lanewise
 from onnxjit.codegen.cpu.simd.registers import I32, Reg, call, join
 from onnxjit.ir.types import FLOAT32, INT32
@@ -62,20 +62,24 @@ def _polynomial(x: Reg, coefficients: Sequence[float]) -> Reg:
 
 
 def _exp(x: Reg) -> Reg:
-    """`2**n * exp(r)`, where `x = n * ln 2 + r`."""
     if x.dtype != FLOAT32:
         return _library("exp", x)
     vanishes = x < -104  # kept out of the arithmetic, since underflow is slow on some processors
-    x = vanishes.select(0, smaller(x, x.like(89)))
+    return vanishes.select(0, _bounded_exp(vanishes.select(0, smaller(x, x.like(89)))))
+
+
+def _bounded_exp(x: Reg, halvings: int = 0) -> Reg:
+    """`2**(n - halvings) * exp(r)`, where `x = n * ln 2 + r` and is of moderate size."""
     rounded = x.times_plus(math.log2(math.e), _ROUNDER)
     n = rounded - _ROUNDER
-    power = _polynomial(n.times_plus(-_LN2_LOW, n.times_plus(-_LN2_HIGH, x)), _EXP)
+    r = n.times_plus(-_LN2_LOW, n.times_plus(-_LN2_HIGH, x))
+    power = _polynomial(r, [coefficient / 2**halvings for coefficient in _EXP])
     if machine.AVX512 and x.lanes and x.lanes % 16 == 0:
-        return vanishes.select(0, join([*map(_scale, power.pieces(16), n.pieces(16))]))
+        return join([*map(_scale, power.pieces(16), n.pieces(16))])
     exponent = rounded.view(INT32) - x.like(_ROUNDER).view(INT32)
     for half in exponent >> 1, exponent - (exponent >> 1):  # 2**n itself may not be a float32
         power = power * ((half + 127) << 23).view(FLOAT32)
-    return vanishes.select(0, power)
+    return power
 
 
 def _scale(x: Reg, n: Reg) -> Reg:
@@ -113,9 +117,12 @@ def _saturating(name: str, fit: Sequence[Sequence[float]], limit: float) -> Call
 
 @lanewise
 def sigmoid(x: Reg) -> Reg:
-    """From the side on which exp is small, so that tiny results keep their precision."""
-    small = _exp(-abs(x))
-    return (x < 0).select(small, 1) / (small + 1)
+    if x.dtype != FLOAT32:
+        small = _library("exp", -abs(x))
+        return (x < 0).select(small, 1) / (small + 1)
+    # Both sides are scaled down, so that the tiniest results survive the size of exp(-x).
+    one = x.like(2.0**-32)
+    return one / (one + _bounded_exp(smaller(larger(-x, x.like(-20)), x.like(112)), 32))
 
 
 @lanewise

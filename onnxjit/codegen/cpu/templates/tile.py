@@ -15,7 +15,6 @@ from numba import njit
 
 from onnxjit.codegen.cpu.simd import (
     add_outer,
-    add_products,
     advance,
     load_tile,
     maximum,
@@ -30,7 +29,7 @@ ROWS = 6
 LANES = 64
 RAGGED = False  # whether the panel may end before the tile does
 DEPTH = 0  # of a tap, if it is short enough to unroll
-DEPTHWISE = False  # whether each lane has an input channel of its own
+FETCH = False  # whether the weights are too many to stay in cache
 CHUNK = 512
 
 
@@ -42,11 +41,8 @@ def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, f
     for tap in range(taps):
         rows = advance(a, tap * tap_pitch)
         for k in range(DEPTH if DEPTH else depth):
-            if DEPTHWISE:
-                total = add_products(total, rows, row_stride, offset, b, columns)
-            else:
-                total = add_outer(total, rows, row_stride, offset + k, b, columns)
-            if not DEPTH:
+            total = add_outer(total, rows, row_stride, offset + k, b, columns)
+            if FETCH:
                 prefetch(ahead, 0)
                 prefetch(ahead, pace)
                 ahead = advance(ahead, 2 * pace)
@@ -67,7 +63,12 @@ def multiply(
     b: Any,
     b_stride: int,
     product: Any,
+    result: Any,
+    result_stride: int,
+    other: Any,
+    other_stride: int,
 ) -> int:
+    """`result` and `other` are rows that the epilogue will touch, to fetch if they have a stride."""
     columns = columns if RAGGED else LANES
     # The tiles of the block share the fetching of the next chunk.
     pace = unsigned_divide(LANES // 2 - 1, unsigned_divide(rows + ROWS - 1, ROWS)) + 1
@@ -83,6 +84,11 @@ def multiply(
                     advance(a, tap * tap_pitch + row * row_stride),
                     advance(product, row * LANES),
                 )
+                if result_stride:
+                    for line in range(row, row + ROWS):
+                        for at in range(0, LANES, 16):
+                            prefetch(result, line * result_stride + at)
+                            prefetch(other, line * other_stride + at)
                 if rows - row >= ROWS:
                     row += sum_tile(ROWS, out, resume, top, layout, chunk, (ahead, pace))
                 elif rows - row >= 4:

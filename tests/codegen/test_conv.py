@@ -1,0 +1,130 @@
+"""Every convolution strategy against NumPy in float64, on guarded buffers."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
+
+from onnxjit.codegen.cpu.conv import DirectWriter
+from onnxjit.codegen.cpu.winograd import WinogradWriter, patch_side
+from onnxjit.codegen.kernel import Address
+from onnxjit.ir import expr, sizes
+from onnxjit.ir.builder import make_node
+from onnxjit.ir.conv import Conv, Window
+from onnxjit.ir.graph import Constant, Value
+from onnxjit.ir.matmul import no_epilogue
+from onnxjit.ir.sizes import Symbol
+from onnxjit.ir.types import TensorType
+from tests.support.launches import run_launches
+from tests.support.models import normal
+
+SAME = Window(3, 1, 1, 1, 1)
+
+
+def exact(x, w, windows, groups=1):
+    x = np.pad(x.astype(float), [(0, 0), *((v.before, v.after) for v in windows), (0, 0)])
+    seen = sliding_window_view(x, [v.span for v in windows], tuple(range(1, x.ndim - 1)))
+    strides, dilations = ([slice(None, None, v[n]) for v in windows] for n in (1, 2))
+    seen = np.moveaxis(seen[:, *strides, :, *dilations], x.ndim - 1, -1)
+    pairs = zip(np.split(seen, groups, -1), np.split(w, groups, -1), strict=True)
+    return np.concatenate([np.tensordot(a, b, w.ndim - 1) for a, b in pairs], -1)
+
+
+def conv_node(w, windows, groups=1, constant=True, sides=None):
+    """With an epilogue that adds each element's channel, so that a misplaced one shows."""
+    sides = sides or [sizes.of(Symbol(name)) for name in "HWD"[: len(windows)]]
+    x = Value(TensorType(w.dtype, (sizes.of(Symbol("N")), *sides, w.shape[-2] * groups)))
+    weights = Constant.of(w) if constant else Value(TensorType(w.dtype, w.shape))
+    channel = expr.index(sizes.axes(w.ndim)[-1]).cast(w.dtype)
+    return make_node(
+        Conv(no_epilogue(w.dtype, w.ndim) + channel, tuple(windows), groups), [x, weights]
+    )
+
+
+def error(node, writer, x, w, *others):
+    (got,) = run_launches(node, [writer], x, *others)
+    want = exact(x, w, node.op.windows, node.op.groups)
+    assert got.shape == want.shape
+    return np.abs(got - want - np.arange(w.shape[-1])).max(initial=0) / np.sqrt(w[..., 0].size)
+
+
+WINDOWS = st.builds(
+    Window, *(st.integers(1, most) for most in (4, 3, 2)), *[st.sampled_from([0, 0, 1, 3])] * 2
+)
+
+
+@settings(max_examples=40)
+@given(
+    windows=st.lists(WINDOWS, min_size=1, max_size=3),
+    channels=st.sampled_from(
+        [(1, 3, 24), (1, 17, 65), (1, 1, 1), (3, 5, 7), (32, 1, 1), (21, 1, 1), (2, 1, 2)]
+    ),
+    constant=st.booleans(),
+    dtype=st.sampled_from([np.float32, np.float32, np.float64]),
+    seed=st.integers(0, 99),
+)
+def test_direct_and_depthwise(windows, channels, constant, dtype, seed):
+    groups, inputs, outputs = channels
+    w = normal(*(window.taps for window in windows), inputs, groups * outputs, dtype=dtype)
+    node, rng = conv_node(w, windows, groups, constant), np.random.default_rng(seed)
+    launch = DirectWriter(node, Address(node.output)).launch()
+    for batch in 0, 1, 3:
+        sides = [window.span + rng.integers(60 // len(windows) ** 2) for window in windows]
+        x = normal(batch, *sides, groups * inputs, dtype=dtype)
+        assert error(node, launch, x, w, *[w] * (not constant)) < 100 * np.finfo(dtype).eps
+
+
+@pytest.mark.parametrize("inputs", [200, 700], ids=["several taps a chunk", "several chunks a tap"])
+def test_sums_longer_than_a_chunk(inputs):
+    w = normal(3, 3, inputs, 20)
+    node = conv_node(w, [SAME, SAME])
+    assert (
+        error(node, DirectWriter(node, Address(node.output)).launch(), normal(1, 5, 7, inputs), w)
+        < 1e-5
+    )
+
+
+def test_taps_that_lie_end_to_end_across_axes():
+    w, windows = normal(3, 1, 2, 9), [Window(3, 2), Window(1)]
+    node = conv_node(w, windows, sides=[11, 1])
+    writer = DirectWriter(node, Address(node.output))
+    assert (writer.taps, writer.depth) == (1, 6)
+    assert error(node, writer.launch(), normal(2, 11, 1, 2), w) < 1e-5
+
+
+@pytest.mark.parametrize(("side", "bound"), [(2, 1e-5), (4, 5e-5)])
+@settings(max_examples=6)
+@given(
+    inputs=st.sampled_from([3, 16, 37]),
+    outputs=st.sampled_from([5, 48, 70]),
+    pads=st.tuples(*[st.integers(0, 2)] * 4),
+    images=st.lists(
+        st.tuples(st.integers(0, 2), *[st.integers(3, 30)] * 2), min_size=4, max_size=4
+    ),
+)
+def test_winograd(side, bound, inputs, outputs, pads, images):
+    w = normal(3, 3, inputs, outputs)
+    node = conv_node(w, [Window(3, 1, 1, *pads[:2]), Window(3, 1, 1, *pads[2:])])
+    launch = WinogradWriter(node, Address(node.output), side).launch()
+    for image in images:
+        assert error(node, launch, normal(*image, inputs), w) < bound
+
+
+@pytest.mark.parametrize("side", [2, 4])
+def test_winograd_keeps_a_nan_within_the_patches_that_read_it(side):
+    node, x = conv_node(normal(3, 3, 4, 4), [SAME, SAME]), normal(1, 16, 16, 4)
+    x[0, 7, 7, 0] = np.nan
+    (y,) = run_launches(node, [WinogradWriter(node, Address(node.output), side).launch()], x)
+    rows, columns = np.nonzero(np.isnan(y[0, :, :, 0]))
+    assert np.isnan(y[0, 6:9, 6:9]).all()
+    assert max(np.abs(rows - 7).max(), np.abs(columns - 7).max()) <= side
+
+
+def test_small_maps_do_not_repay_larger_weights():
+    def choice(size, channels):
+        return patch_side(
+            conv_node(normal(3, 3, channels, channels), [SAME, SAME], sides=[size] * 2)
+        )
+
+    assert (choice(56, 64), choice(1, 256)) == (4, None)
