@@ -1,34 +1,84 @@
-"""Finds the values that their producers can write straight into the result of a Concat."""
+"""Finds the values that need no memory of their own, since they are blocks of another value.
+
+A part of a Concat is written straight into the result, and a slice is read where it lies.
+"""
 
 from __future__ import annotations
 
 import itertools
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 from onnxjit.codegen.kernel import Address
-from onnxjit.ir import sizes
-from onnxjit.ir.graph import Node, Value
-from onnxjit.ir.loops import Map, Reduce
+from onnxjit.ir import expr, sizes
+from onnxjit.ir.graph import Graph, Node, Value
+from onnxjit.ir.loops import Map, Reduce, Rows
 from onnxjit.ir.matmul import Product
+from onnxjit.ir.sizes import Axis, Size
 from onnxjit.ir.views import Concat
 
+Places: TypeAlias = Mapping[Value, Address]
 
-def part_places(node: Node) -> list[Address]:
+
+def place_of(value: Value, places: Places) -> Address:
+    return places.get(value, Address(value))
+
+
+def part_places(node: Node, places: Places) -> list[Address]:
     assert isinstance(node.op, Concat)
-    axis, whole = node.op.axis, node.output
+    axis, (whole, corner) = node.op.axis, place_of(node.output, places)
     starts = itertools.accumulate([0, *(part.shape[axis] for part in node.inputs[:-1])])
-    return [Address(whole, start * sizes.row_major_strides(whole.shape)[axis]) for start in starts]
+    step = sizes.row_major_strides(whole.shape)[axis]
+    return [Address(whole, corner + start * step) for start in starts]
 
 
-def direct_places(nodes: Sequence[Node], outputs: Sequence[Value]) -> dict[Value, Address]:
-    """Readers expect rows to lie end to end, so these are the parts that nothing else reads."""
-    uses = Counter([*outputs, *(value for node in nodes for value in node.inputs)])
-    movable = {node.output for node in nodes if isinstance(node.op, Map | Reduce | Product)}
-    return {
-        part: place
-        for node in nodes
-        if isinstance(node.op, Concat)
-        for part, place in zip(node.inputs, part_places(node), strict=True)
-        if part in movable and uses[part] == 1
-    }
+def slice_place(node: Node, places: Places) -> Address | None:
+    """Where the node's result already is, if it is a range of its operand's last axis."""
+    start = _slice_start(node)
+    if start is None:
+        return None
+    whole, corner = place_of(node.inputs[0], places)
+    return Address(whole, corner + start)
+
+
+def find_places(nodes: Sequence[Node], outputs: Sequence[Value]) -> Places:
+    users, places = Graph((), tuple(nodes), ()).users(), dict[Value, Address]()
+    writers = {n.output for n in nodes if isinstance(n.op, Map | Reduce | Product | Concat)}
+    writers -= set(outputs)
+
+    def may_lie(value: Value, place: Address) -> bool:
+        even_rows = value.shape[:-1] == place.value.shape[:-1]
+        readable = (_takes_strides(user, value, even_rows) for user in users[value])
+        return value in writers and value not in places and all(readable)
+
+    for node in reversed(nodes):  # a Concat may itself be part of a later one
+        if isinstance(node.op, Concat):
+            for part, place in zip(node.inputs, part_places(node, places), strict=True):
+                if may_lie(part, place):
+                    places[part] = place
+    for node in nodes:
+        if (found := slice_place(node, places)) and may_lie(node.output, found):
+            places[node.output] = found
+    return places
+
+
+def _takes_strides(user: Node, value: Value, even_rows: bool) -> bool:
+    op = user.op
+    if isinstance(op, Product):
+        return value is not user.inputs[1] and (even_rows or value is not user.inputs[0])
+    if isinstance(op, Rows):
+        return not any(isinstance(stage.op, Product) for stage in op.stages.nodes)
+    return isinstance(op, Map | Reduce | Concat)
+
+
+def _slice_start(node: Node) -> Size | None:
+    op = node.op
+    if not isinstance(op, Map) or op.body.op != "load" or not op.shape:
+        return None
+    indices, at = expr.position(op.body), sizes.axes(len(op.shape))
+    if indices is None or len(indices) != len(at) or node.inputs[0].shape[:-1] != op.shape[:-1]:
+        return None
+    leading = zip(indices, at, op.shape[:-1], strict=False)
+    start = indices[-1] - at[-1]
+    fixed = not any(isinstance(variable, Axis) for variable in sizes.variables(start))
+    return start if fixed and all(i == axis or size == 1 for i, axis, size in leading) else None

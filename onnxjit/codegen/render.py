@@ -6,16 +6,16 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from onnxjit.codegen.source import Source
+from onnxjit.codegen.source import Source, View
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Value
 from onnxjit.ir.scalars import SCALARS
-from onnxjit.ir.sizes import Atom, Axis, Monomial, Quotient, Shape, Size
+from onnxjit.ir.sizes import Atom, Axis, Monomial, Quotient, Size
 from onnxjit.ir.types import DType
 
 
-def flatten(body: Expr, pointer: Callable[[Value], str]) -> Expr:
+def flatten(body: Expr, view: Callable[[Value], View]) -> Expr:
     """Makes each load of a value a load from a named pointer.
 
     Its first index is the symbolic part of the offset. A second, if any, is the part from data.
@@ -24,12 +24,13 @@ def flatten(body: Expr, pointer: Callable[[Value], str]) -> Expr:
     def flat(part: Expr) -> Expr:
         if part.op != "load" or not isinstance(part.detail, Value):
             return part
-        return access(pointer(part.detail), part.dtype, part.args, part.detail.shape)
+        return access(view(part.detail), part.dtype, part.args)
 
     return expr.rewrite(body, flat)
 
 
-def access(pointer: str, dtype: DType, indices: Sequence[Expr | Size], shape: Shape) -> Expr:
+def access(view: View, dtype: DType, indices: Sequence[Expr | Size]) -> Expr:
+    pointer, shape = view
     symbolic: Size = 0
     from_data = []
     for index, step in zip(map(expr.index, indices), sizes.row_major_strides(shape), strict=True):

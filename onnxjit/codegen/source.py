@@ -11,22 +11,24 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from onnxjit.codegen.kernel import ALIGNMENT, Address, Argument, Kernel, signature
+from onnxjit.codegen.placement import Places, place_of
 from onnxjit.ir.graph import Value
 from onnxjit.ir.sizes import Shape, Size, ceil_divide
 from onnxjit.ir.types import Array, DType
 
 
-class Target(NamedTuple):
-    """A pointer to store through, and the shape whose strides apply to it."""
+class View(NamedTuple):
+    """A pointer to a tensor, and the shape whose strides apply to it."""
 
     name: str
     shape: Shape
 
 
 class Source:
-    def __init__(self, vocabulary: str) -> None:
+    def __init__(self, vocabulary: str, places: Places | None = None) -> None:
         """`vocabulary` is the module that gives the target's meaning to the functions called."""
         self._vocabulary = vocabulary
+        self._places = places or {}
         self._lines: list[str] = []
         self._preamble: list[str] = []
         self._depth = 1
@@ -56,11 +58,11 @@ class Source:
     def pointer(self, target: Address | Array, stem: str) -> str:
         return self._parameter(target if isinstance(target, Address) else id(target), target, stem)
 
-    def operand(self, value: Value) -> str:
-        return self.pointer(Address(value), "x")
+    def view(self, value: Value, stem: str = "x") -> View:
+        return self.view_at(place_of(value, self._places), stem)
 
-    def target(self, place: Address) -> Target:
-        return Target(self.pointer(place, "y"), place.value.shape)
+    def view_at(self, place: Address, stem: str) -> View:
+        return View(self.pointer(place, stem), place.value.shape)
 
     def reserve(self, stem: str, count: Size, dtype: DType) -> str:
         """A pointer to `count` elements of the thread's scratch."""

@@ -52,7 +52,7 @@ class Product(Primitive):
 
 @dataclass(frozen=True)
 class MatMul(Product):
-    """`b` is one matrix, or has the rank of `a`; then a leading size of 1 in either is broadcast."""
+    """`b` is one matrix, or has the rank of `a`. Leading sizes of 1 are broadcast."""
 
     def shape(self, a: Shape, b: Shape) -> Shape:
         b = (1,) * (len(a) - len(b)) + b

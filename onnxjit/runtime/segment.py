@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from onnxjit.codegen.cpu.steps import steps
 from onnxjit.codegen.kernel import Address, Step
-from onnxjit.codegen.placement import direct_places
+from onnxjit.codegen.placement import find_places
 from onnxjit.ir import sizes
 from onnxjit.ir.builder import close, make_node, read
 from onnxjit.ir.effort import flops, traffic
@@ -44,7 +44,7 @@ class Segment:
         self.ports = {value: number for number, value in enumerate(self.inputs)}
         copies = list(self._place_outputs(made))
 
-        places = direct_places(nodes, outputs)
+        places = find_places(nodes, outputs)
         self.tasks = []
         for node in [*nodes, *copies]:
             own = steps(node, places, engine.strict)

@@ -8,7 +8,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from onnxjit.codegen.cpu.conv import DirectWriter
 from onnxjit.codegen.cpu.winograd import WinogradWriter, patch_side
-from onnxjit.codegen.kernel import Address
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.builder import make_node
 from onnxjit.ir.conv import Conv, Window
@@ -68,7 +67,7 @@ def test_direct_and_depthwise(windows, channels, constant, dtype, seed):
     groups, inputs, outputs = channels
     w = normal(*(window.taps for window in windows), inputs, groups * outputs, dtype=dtype)
     node, rng = conv_node(w, windows, groups, constant), np.random.default_rng(seed)
-    launch = DirectWriter(node, Address(node.output)).launch()
+    launch = DirectWriter(node, {}).launch()
     for batch in 0, 1, 3:
         sides = [window.span + rng.integers(60 // len(windows) ** 2) for window in windows]
         x = normal(batch, *sides, groups * inputs, dtype=dtype)
@@ -79,16 +78,13 @@ def test_direct_and_depthwise(windows, channels, constant, dtype, seed):
 def test_sums_longer_than_a_chunk(inputs):
     w = normal(3, 3, inputs, 20)
     node = conv_node(w, [SAME, SAME])
-    assert (
-        error(node, DirectWriter(node, Address(node.output)).launch(), normal(1, 5, 7, inputs), w)
-        < 1e-5
-    )
+    assert error(node, DirectWriter(node, {}).launch(), normal(1, 5, 7, inputs), w) < 1e-5
 
 
 def test_taps_that_lie_end_to_end_across_axes():
     w, windows = normal(3, 1, 2, 9), [Window(3, 2), Window(1)]
     node = conv_node(w, windows, sides=[11, 1])
-    writer = DirectWriter(node, Address(node.output))
+    writer = DirectWriter(node, {})
     assert (writer.taps, writer.depth) == (1, 6)
     assert error(node, writer.launch(), normal(2, 11, 1, 2), w) < 1e-5
 
@@ -106,7 +102,7 @@ def test_taps_that_lie_end_to_end_across_axes():
 def test_winograd(side, bound, inputs, outputs, pads, images):
     w = normal(3, 3, inputs, outputs)
     node = conv_node(w, [Window(3, 1, 1, *pads[:2]), Window(3, 1, 1, *pads[2:])])
-    launch = WinogradWriter(node, Address(node.output), side).launch()
+    launch = WinogradWriter(node, {}, side).launch()
     for image in images:
         assert error(node, launch, normal(*image, inputs), w) < bound
 
@@ -115,7 +111,7 @@ def test_winograd(side, bound, inputs, outputs, pads, images):
 def test_winograd_keeps_a_nan_within_the_patches_that_read_it(side):
     node, x = conv_node(normal(3, 3, 4, 4), [SAME, SAME]), normal(1, 16, 16, 4)
     x[0, 7, 7, 0] = np.nan
-    (y,) = run_launches(node, [WinogradWriter(node, Address(node.output), side).launch()], x)
+    (y,) = run_launches(node, [WinogradWriter(node, {}, side).launch()], x)
     rows, columns = np.nonzero(np.isnan(y[0, :, :, 0]))
     assert np.isnan(y[0, 6:9, 6:9]).all()
     assert max(np.abs(rows - 7).max(), np.abs(columns - 7).max()) <= side

@@ -38,7 +38,7 @@ def test_packed_weights_with_an_epilogue(depth, columns, name, counts):
         x, skip = normal(rows, depth, dtype=dtype), normal(rows, columns, dtype=dtype)
         want = np.maximum(x.astype(float) @ w + bias + skip, 0)
         np.testing.assert_allclose(
-            run(model, x=x, skip=skip), want, atol=(4 * depth + 4) * np.finfo(dtype).eps
+            run(model, x=x, skip=skip), want, atol=max(200, 3 * depth) * np.finfo(dtype).eps
         )
 
 

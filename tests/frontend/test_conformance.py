@@ -37,6 +37,9 @@ def test_the_claim_is_broad():
 EXPECTED_FAILURES = {
     r"small_log_probability.*expanded": "the graph rounds 1 + 1e-17 to 1 before its logarithm",
     r"training_dropout(_default)?(_mask)?$": "training is refused",
+    r"dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "it counts taps past the padding, which onnxruntime and PyTorch do not"
+    ),
 }
 
 

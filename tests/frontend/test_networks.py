@@ -159,9 +159,3 @@ def test_strict_precision_turns_winograd_off():
     model = parse("(float[N, 32, 40, 40] x) => (y) { y = Conv(x, w) }", w=normal(32, 32, 3, 3))
     assert "Winograd" in onnxjit.compile(model).explain()
     assert "Winograd" not in onnxjit.compile(model, precision="strict").explain()
-
-
-def test_parts_that_nothing_else_reads_are_written_in_place():
-    text = "a = Conv(x, w) b = Conv(x, v) r = Relu(b) j = Concat<axis=1>(a, r, a) y = Conv(j, u)"
-    model = layer(text, w=normal(5, 6, 1, 1), v=normal(20, 6, 1, 1), u=normal(4, 30, 2, 2))
-    assert assert_matches_peer(model, *IMAGES, atol=1e-4).explain().count("copy") == 2

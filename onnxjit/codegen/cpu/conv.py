@@ -19,7 +19,8 @@ from onnxjit.codegen.cpu.tiling import (
     Epilogue,
     Tile,
 )
-from onnxjit.codegen.kernel import Address, Launch
+from onnxjit.codegen.kernel import Launch
+from onnxjit.codegen.placement import Places
 from onnxjit.codegen.source import Source
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.conv import Conv, Window
@@ -33,11 +34,11 @@ MOST_UNROLLED = 4  # channels of a first layer
 
 
 class DirectWriter:
-    def __init__(self, node: Node, place: Address) -> None:
+    def __init__(self, node: Node, places: Places) -> None:
         assert isinstance(node.op, Conv)
-        self.source = source = Source(VOCABULARY)
+        self.source = source = Source(VOCABULARY, places)
         self.counter = Counters()
-        self.epilogue = Epilogue(node, source, source.operand, source.target(place))
+        self.epilogue = Epilogue(node, source, source.view, source.view(node.output, "y"))
         self.x, self.w = node.inputs[:2]
         self.pixels = node.output.shape[:-1]
         self.at = sizes.unravel(self.counter("row"), self.pixels)
@@ -55,12 +56,14 @@ class DirectWriter:
                 1, native * (2 if self.columns % (2 * native) == 0 else 1), self.x.dtype
             )
 
+        self.image = source.view(self.x)
+        packed = node.op.groups == 1 and self.image.shape == self.x.shape
         self.windows = list(node.op.windows)
         for axis in reversed(range(len(self.windows))):
             # Taps that lie end to end in memory are one longer tap.
             window = self.windows[axis]
             adjacent = window.dilation == 1 and (window.before, window.after) == (0, 0)
-            if adjacent and node.op.groups == 1:
+            if adjacent and packed:
                 self.depth *= window.taps
                 self.windows[axis] = window._replace(taps=1)
             if self.x.shape[axis + 1] != 1 or window.taps != 1:
@@ -106,7 +109,7 @@ class DirectWriter:
         """A pointer to the panel's weights, and the distance between their rows."""
         source, tile, length = self.source, self.tile, self.taps * self.depth
         if not isinstance(self.w, Constant):
-            return f"advance({source.operand(self.w)}, column)", self.groups * self.columns
+            return f"advance({source.view(self.w).name}, column)", self.groups * self.columns
         by_group = self.w.array.reshape(length, self.groups, self.columns).transpose(1, 0, 2)
         packed = source.pointer(tile.pack(by_group), "w")
         return f"advance({packed}, {self.index(panel * length * tile.lanes)})", tile.lanes
@@ -129,7 +132,7 @@ class DirectWriter:
             self.epilogue.write(self.counter, self.at, sums, tile, self.columns)
 
     def _depthwise(self, listing: str, weights: str, stride: int) -> None:
-        source, lanes, x = self.source, self.tile.lanes, self.source.operand(self.x)
+        source, lanes, x = self.source, self.tile.lanes, self.image.name
         active = f"first(remaining, {lanes})" if self.columns % lanes else str(lanes)
         source.line(f"weights, sums = {weights}, local({lanes}, {x})")
         with source.block("for row in range(low, high)"):
@@ -142,7 +145,7 @@ class DirectWriter:
             self.epilogue.write(self.counter, self.at, "sums", self.tile, self.columns)
 
     def _list_addresses(self, listing: str, zeros: str) -> None:
-        """Takes the pixels of one line of the image at a time, whose addresses are evenly spaced."""
+        """Goes along one line of the image at a time, where addresses are evenly spaced."""
         source, x = self.source, self.x
         with source.block("while pixel < high"):
             at = []
@@ -153,11 +156,11 @@ class DirectWriter:
             with source.block(f"for tap in range({self.taps})"):
                 taps = sizes.unravel(self.counter("tap"), tuple(w.taps for w in self.windows))
                 places = [at[0], *map(Window.source, self.windows, at[1:], taps), 0]
-                offset = render.access("", x.dtype, places, x.shape).args[0]
+                offset = render.access(self.image, x.dtype, places).args[0]
                 renderer = LaneRenderer(
                     source, self.counter.names, self.counter.axis(along), LISTED, ""
                 )
-                base = f"address_of({source.operand(x)})"
+                base = f"address_of({self.image.name})"
                 address = f"{base} + {renderer.value(offset * x.dtype.itemsize)}"
                 for window, place, size in zip(self.windows, places[1:], x.shape[1:], strict=False):
                     if (window.before, window.after) != (0, 0):

@@ -18,7 +18,8 @@ from onnxjit.codegen import render
 from onnxjit.codegen.cpu.lanes import VOCABULARY, LaneRenderer
 from onnxjit.codegen.cpu.nests import Nest, arrange, vectorize
 from onnxjit.codegen.kernel import Address, Launch
-from onnxjit.codegen.source import Source, Target
+from onnxjit.codegen.placement import Places
+from onnxjit.codegen.source import Source, View
 from onnxjit.ir import scalars, sizes
 from onnxjit.ir.builder import reopen
 from onnxjit.ir.graph import Node, Value
@@ -30,26 +31,25 @@ LONGEST_FLOAT32_SUM = 64  # additions in one lane; longer sums are carried in fl
 PICOSECONDS = 120  # for one instruction
 
 
-def loop_launch(node: Node, place: Address) -> Launch:
-    source = Source(VOCABULARY)
-    nest = nest_of(node, source.target(place), source.operand)
+def loop_launch(node: Node, places: Places) -> Launch:
+    source = Source(VOCABULARY, places)
+    nest = nest_of(node, source.view(node.output, "y"), source.view)
     return _alone(source, nest, type(node.op).__name__.lower())
 
 
-def copy_launch(value: Value, place: Address) -> Launch:
+def copy_launch(value: Value, place: Address, places: Places) -> Launch:
     """The place is in the pointer, so the parts of a Concat that have one shape share a kernel."""
-    source, at = Source(VOCABULARY), sizes.axes(len(value.shape))
-    name, shape = source.target(place)
-    body = render.access(source.operand(value), value.dtype, at, value.shape)
-    nest = Nest(value.shape, len(at), render.access(name, value.dtype, at, shape), body, None)
-    return _alone(source, nest, "copy")
+    source, at = Source(VOCABULARY, places), sizes.axes(len(value.shape))
+    target = render.access(source.view_at(place, "y"), value.dtype, at)
+    body = render.access(source.view(value), value.dtype, at)
+    return _alone(source, Nest(value.shape, len(at), target, body, None), "copy")
 
 
-def nest_of(node: Node, target: Target, pointer: Callable[[Value], str]) -> Nest:
+def nest_of(node: Node, target: View, view: Callable[[Value], View]) -> Nest:
     op = node.op
     assert isinstance(op, Map | Reduce)
-    place = render.access(target.name, node.output.dtype, sizes.axes(len(op.shape)), target.shape)
-    body = render.flatten(reopen(op.body, node.inputs), pointer)
+    place = render.access(target, node.output.dtype, sizes.axes(len(op.shape)))
+    body = render.flatten(reopen(op.body, node.inputs), view)
     operation = op.operation if isinstance(op, Reduce) else None
     return Nest(op.space, len(op.shape), place, body, operation)
 

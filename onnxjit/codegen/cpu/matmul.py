@@ -1,8 +1,8 @@
 """Writes the kernel of a matrix product.
 
-invoke(multiply0, high - low, ..., advance(x0, 50 * low), ..., advance(w0, 50 * column), ..., held)
+invoke(multiply0, high - low, ..., x0, ..., advance(w0, 50 * column), ..., held0, ...)
 for row in range(low, high):
-    v0 = load(held, 64 * (row - low), 64)
+    v0 = load(held0, 64 * (row - low), 64)
     store(y0, 128 * row + column, maximum(v0, float32(0.0)), 64)
 """
 
@@ -20,16 +20,17 @@ from onnxjit.codegen.cpu.tiling import (
     Epilogue,
     Tile,
 )
-from onnxjit.codegen.kernel import Address, Launch
-from onnxjit.codegen.source import Source, Target
+from onnxjit.codegen.kernel import Launch
+from onnxjit.codegen.placement import Places
+from onnxjit.codegen.source import Source, View
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Constant, Node, Value
 from onnxjit.ir.sizes import Size
 
 
-def matmul_launch(node: Node, place: Address) -> Launch:
-    source = Source(VOCABULARY)
-    writer = MatMulWriter(node, source, source.operand, source.target(place))
+def matmul_launch(node: Node, places: Places) -> Launch:
+    source = Source(VOCABULARY, places)
+    writer = MatMulWriter(node, source, source.view, source.view(node.output, "y"))
     index, tile, rows = writer.index, writer.tile, writer.rows
     block = tile.block(rows)
     grid = writer.batches, sizes.ceil_divide(rows, block), writer.panels
@@ -50,11 +51,11 @@ class MatMulWriter:
     """Writes the rows from `low` to `high`, which count through the batch but lie in one matrix."""
 
     def __init__(
-        self, node: Node, source: Source, pointer: Callable[[Value], str], target: Target
+        self, node: Node, source: Source, view: Callable[[Value], View], target: View
     ) -> None:
-        self.source, self._pointer = source, pointer
+        self.source, self._view = source, view
         self.counter = Counters()
-        self.epilogue = Epilogue(node, source, pointer, target)
+        self.epilogue = Epilogue(node, source, view, target)
         self.a, self.b = node.inputs[:2]
         shape, dtype = node.output.shape, self.a.dtype
         # Against one matrix, all the leading axes are rows.
@@ -83,16 +84,22 @@ class MatMulWriter:
     def write_panel(self, cold: bool) -> None:
         """The panel that starts at `column`. A `cold` result is not expected to be in cache."""
         source, index, lanes, depth = self.source, self.index, self.tile.lanes, self.depth
-        b, b_at, b_stride, packed = "", self._matrix(self.b) + self.column, self.columns, 0
+        b, b_at, b_stride, packed = (
+            "",
+            self._matrix(self.b, self.columns) + self.column,
+            self.columns,
+            0,
+        )
         if isinstance(self.b, Constant) and not self.batch:
             b, packed = source.pointer(self.tile.pack(self.b.array[None]), "w"), self.b.array.size
             b_at, b_stride = self.column * depth, lanes
+        a, (*_, pitch) = self._view(self.a)
         source.line(f"remaining = {index(self.columns - self.column)}")
         source.invoke(
             self.tile.routine(source, packed, ragged=not b and self.columns % lanes != 0),
             *("high - low", "remaining", 1, depth),
-            *(self._pointer(self.a), 0, depth, index(self._matrix(self.a) + self.top * depth)),
-            *(f"advance({b or self._pointer(self.b)}, {index(b_at)})", b_stride, self.held),
+            *(a, 0, pitch, index(self._matrix(self.a, pitch) + self.top * pitch)),
+            *(f"advance({b or self._view(self.b).name}, {index(b_at)})", b_stride, self.held),
             *(
                 self.epilogue.streams(self.counter, self.at, self.tile.dtype)
                 if cold
@@ -103,7 +110,8 @@ class MatMulWriter:
             sums = f"advance({self.held}, {lanes} * (row - low))"
             self.epilogue.write(self.counter, self.at, sums, self.tile, self.columns)
 
-    def _matrix(self, value: Value) -> Size:
-        """Where the batch's matrix starts."""
-        places = zip(self.batch, sizes.row_major_strides(value.shape), value.shape, strict=False)
+    def _matrix(self, value: Value, pitch: Size) -> Size:
+        """Where the batch's matrix starts, in a tensor whose rows are `pitch` apart."""
+        strides = sizes.row_major_strides((*value.shape[:-1], pitch))
+        places = zip(self.batch, strides, value.shape, strict=False)
         return sum(index * step for index, step, size in places if size != 1)

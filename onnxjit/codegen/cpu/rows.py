@@ -6,8 +6,9 @@ from onnxjit.codegen.cpu.lanes import VOCABULARY
 from onnxjit.codegen.cpu.loops import NestWriter, nest_of, time
 from onnxjit.codegen.cpu.matmul import MatMulWriter
 from onnxjit.codegen.cpu.nests import arrange, vectorize
-from onnxjit.codegen.kernel import Address, Launch
-from onnxjit.codegen.source import Source, Target
+from onnxjit.codegen.kernel import Launch
+from onnxjit.codegen.placement import Places
+from onnxjit.codegen.source import Source, View
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Node, Value
 from onnxjit.ir.loops import Rows
@@ -18,9 +19,9 @@ BLOCK_BYTES = 1 << 14  # of intermediate values, to stay in the first-level cach
 PRODUCT_BLOCK = 48  # rows; a multiple of every tile's height
 
 
-def rows_launch(node: Node) -> Launch:
+def rows_launch(node: Node, places: Places) -> Launch:
     assert isinstance(node.op, Rows)
-    rank, stages, source = node.op.rank, node.op.stages, Source(VOCABULARY)
+    rank, stages, source = node.op.rank, node.op.stages, Source(VOCABULARY, places)
     outer = dict(zip(stages.inputs + stages.outputs, node.inputs + node.outputs, strict=True))
     inner = [stage.output for stage in stages.nodes if stage.output not in outer]
     widths = {value: sizes.product(value.shape[rank:]) for value in inner}
@@ -31,9 +32,10 @@ def rows_launch(node: Node) -> Launch:
     names: dict[Value, str] = {}
     cost: Size = 0
 
-    def pointer(value: Value) -> str:
-        stem = "y" if value in stages.outputs else "x"
-        return names.get(value) or source.pointer(Address(outer.get(value, value)), stem)
+    def view(value: Value) -> View:
+        if value in names:
+            return View(names[value], value.shape)
+        return source.view(outer.get(value, value), "y" if value in stages.outputs else "x")
 
     source.line("low = start")
     with source.block("while low < stop"):
@@ -47,13 +49,13 @@ def rows_launch(node: Node) -> Launch:
                 "t", f"advance({buffers[value]}, -low * {source.size(width)})"
             )
         for stage in stages.nodes:
-            target = Target(pointer(stage.output), stage.output.shape)
+            target = view(stage.output)
             if stage in products:
-                writer = MatMulWriter(stage, source, pointer, target)
+                writer = MatMulWriter(stage, source, view, target)
                 writer.write_all_panels()
                 cost += writer.cost
             else:
-                nest = vectorize(arrange(nest_of(stage, target, pointer), rank), block)
+                nest = vectorize(arrange(nest_of(stage, target, view), rank), block)
                 NestWriter(source, nest, "low", "high").write()
                 cost += time(nest)
         source.line("low = high")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 from onnxjit.codegen.cpu.conv import DirectWriter
 from onnxjit.codegen.cpu.forests import forest_step
 from onnxjit.codegen.cpu.loops import copy_launch, loop_launch
@@ -12,31 +10,31 @@ from onnxjit.codegen.cpu.rows import rows_launch
 from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.cpu.winograd import WinogradWriter, patch_side
 from onnxjit.codegen.kernel import Address, Argument, Launch, Step
-from onnxjit.codegen.placement import part_places
+from onnxjit.codegen.placement import Places, part_places, slice_place
 from onnxjit.ir.conv import Conv
 from onnxjit.ir.forest import Forest
-from onnxjit.ir.graph import Node, Value
+from onnxjit.ir.graph import Node
 from onnxjit.ir.loops import Compact, Map, Reduce, Rows
 from onnxjit.ir.matmul import MatMul
 from onnxjit.ir.views import Check, Concat, Reshape
 
 
-def steps(node: Node, places: Mapping[Value, Address], strict: bool = False) -> list[Step]:
-    """`places` says where in a Concat's result some values are to be written directly."""
-    place = places.get(node.outputs[0], Address(node.outputs[0]))
+def steps(node: Node, places: Places, strict: bool = False) -> list[Step]:
     match node.op:
+        case Map() if node.output in places and places[node.output] == slice_place(node, places):
+            return []
         case Map() | Reduce():
-            return [(loop_launch(node, place),)]
+            return [(loop_launch(node, places),)]
         case Rows():
-            return [(rows_launch(node),)]
+            return [(rows_launch(node, places),)]
         case Concat():
-            parts = zip(node.inputs, part_places(node), strict=True)
-            return [(copy_launch(part, at),) for part, at in parts if part not in places]
+            parts = zip(node.inputs, part_places(node, places), strict=True)
+            return [(copy_launch(x, at, places),) for x, at in parts if places.get(x) != at]
         case MatMul():
-            return [(matmul_launch(node, place),)]
+            return [(matmul_launch(node, places),)]
         case Conv():
             side = None if strict else patch_side(node)
-            writer = WinogradWriter(node, place, side) if side else DirectWriter(node, place)
+            writer = WinogradWriter(node, places, side) if side else DirectWriter(node, places)
             return [(writer.launch(),)]
         case Forest():
             return [forest_step(node)]

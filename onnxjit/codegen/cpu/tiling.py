@@ -18,7 +18,7 @@ from onnxjit.codegen.cpu.lanes import LaneRenderer
 from onnxjit.codegen.cpu.nests import step
 from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.kernel import aligned_empty
-from onnxjit.codegen.source import Source, Target
+from onnxjit.codegen.source import Source, View
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.builder import reopen
 from onnxjit.ir.expr import Expr
@@ -111,11 +111,11 @@ class Tile(NamedTuple):
 
 class Epilogue:
     def __init__(
-        self, node: Node, source: Source, pointer: Callable[[Value], str], target: Target
+        self, node: Node, source: Source, view: Callable[[Value], View], target: View
     ) -> None:
         assert isinstance(node.op, Product)
         self._body = reopen(node.op.epilogue, node.inputs)
-        self._source, self._pointer, self._target = source, pointer, target
+        self._source, self._view, self._target = source, view, target
 
     def streams(self, counter: Counters, at: Shape, dtype: DType) -> list[str | Size]:
         """Where the block starts in the result and in an operand like it, and their row strides.
@@ -133,10 +133,10 @@ class Epilogue:
 
     def _flat_body(self, at: Shape) -> Expr:
         change: Mapping[Variable, Size] = {Axis(n): index for n, index in enumerate(at)}
-        return render.flatten(expr.substitute(self._body, change), self._pointer)
+        return render.flatten(expr.substitute(self._body, change), self._view)
 
     def _store(self, at: Shape) -> Expr:
-        return render.access(self._target.name, self._body.dtype, at, self._target.shape)
+        return render.access(self._target, self._body.dtype, at)
 
     def write(self, counter: Counters, at: Shape, sums: str, tile: Tile, columns: Size) -> None:
         """Finishes the elements at `at` from `column` on, whose sums start at the pointer `sums`.

@@ -16,7 +16,8 @@ from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.lanes import VOCABULARY
 from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.cpu.tiling import NO_STREAMS, PICOSECONDS, Counters, Epilogue, Tile
-from onnxjit.codegen.kernel import Address, Launch
+from onnxjit.codegen.kernel import Launch
+from onnxjit.codegen.placement import Places
 from onnxjit.codegen.source import Source
 from onnxjit.ir import sizes
 from onnxjit.ir.conv import Conv
@@ -56,11 +57,11 @@ def patch_side(node: Node) -> int | None:
 
 
 class WinogradWriter:
-    def __init__(self, node: Node, place: Address, side: int) -> None:
+    def __init__(self, node: Node, places: Places, side: int) -> None:
         assert isinstance(node.op, Conv) and isinstance(node.inputs[1], Constant)
-        self.source = source = Source(VOCABULARY)
+        self.source = source = Source(VOCABULARY, places)
         self.counter = Counters()
-        self.epilogue = Epilogue(node, source, source.operand, source.target(place))
+        self.epilogue = Epilogue(node, source, source.view, source.view(node.output, "y"))
         self.x, self.weights, self.windows = node.inputs[0], node.inputs[1].array, node.op.windows
         self.side, self.points, self.shape = side, (side + 2) ** 2, node.output.shape
         self.inputs, self.outputs = concrete(node.inputs[1].shape[2:], {})
@@ -103,8 +104,9 @@ class WinogradWriter:
         return Launch(*source.finish(), strategy, work, cost, 1, source.scratch)
 
     def _transform_inputs(self) -> None:
-        source, (_, height, width, _) = self.source, self.x.shape
-        pointees = (None, None, None, FLOAT32, None, None, FLOAT32, None)
+        source = self.source
+        x, (_, height, width, across) = source.view(self.x)
+        pointees = (None, None, None, FLOAT32, None, None, None, FLOAT32, None)
         routine = self.template.routine("winograd", "transform_input", pointees)
         with source.block("for patch in range(low, high)"):
             index = render.Renderer(source, self.counter.names).index
@@ -114,8 +116,8 @@ class WinogradWriter:
                 source.routine(routine, "spread"),
                 *(index(window.source(place * self.side, 0)) for window, place in pairs),
                 self.inputs,
-                f"advance({source.operand(self.x)}, {index(image * height * width * self.inputs)})",
-                *(height, width),
+                f"advance({x}, {index(image * height * width * across)})",
+                *(height, width, across),
                 *(f"advance({self.planes}, {self.row} * (patch - low))", self.in_pitch),
             )
 

@@ -1,4 +1,4 @@
-"""Conv and ConvTranspose. Each transposes to channels-last and back; the layout pass cancels that."""
+"""Conv and ConvTranspose. Each transposes to channels-last and back, which a pass cancels."""
 
 from __future__ import annotations
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -18,7 +18,7 @@ from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, apply, const, where
 from onnxjit.ir.guard import at_least, equal
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import FLOAT64, INT64
+from onnxjit.ir.types import FLOAT32, FLOAT64, INT64
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,13 @@ class _Stretch:
 @operator("Upsample", since=7)
 @operator("Resize", since=10)
 def upsample(x: Tensor, scales: Tensor | list[float], *, mode: str) -> Tensor:
-    scales = scales if isinstance(scales, Tensor) else x.tracer.constant(np.float32(scales))
-    settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor_if_growing"}
-    return resize(x, None, scales, mode=mode.replace("bilinear", "linear"), **settings)
+    return resize(
+        x,
+        scales=scales if isinstance(scales, Tensor) else x.tracer.constant(scales, FLOAT32),
+        mode=mode.replace("bilinear", "linear"),
+        coordinate_transformation_mode="asymmetric",
+        nearest_mode="floor_if_growing",
+    )
 
 
 @operator("Resize", since=11)
@@ -93,7 +97,7 @@ def resize(
         if len(bounds) != 2 * len(axes):
             raise Mismatch(f"its roi has {len(bounds)} numbers for {len(axes)} axes")
         regions = zip(stretches, zip(bounds, bounds[len(axes) :], strict=False), strict=True)
-        stretches = [_Stretch(**vars(s) | {"region": region}) for s, region in regions]
+        stretches = [replace(s, region=region) for s, region in regions]
     stretches = [s for s in stretches if not _is_identity(x, s)]
     for stretch in stretches:
         x.facts.require(at_least(stretch.old, 1), f"axis {stretch.axis} is empty")

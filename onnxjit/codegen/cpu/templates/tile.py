@@ -4,7 +4,7 @@ It is a function of its own so that nothing else competes for its registers, and
 once for all the layers and models that use a tile shape.
 
 The sum runs over taps, and within a tap over `depth` adjacent elements of each row. For a
-convolution, `a` lists the address of each row at each tap, so borders and strides cost nothing here.
+convolution, `a` lists the address of each row at each tap, so borders and strides are free here.
 A matrix has one tap. The sum goes in chunks, and while one is multiplied the next is fetched, which
 hides most of the wait for weights that no cache holds.
 """
@@ -68,7 +68,7 @@ def multiply(
     other: Any,
     other_stride: int,
 ) -> int:
-    """`result` and `other` are rows that the epilogue will touch, to fetch if they have a stride."""
+    """`result` and `other` are rows that the epilogue will touch. A stride of 0 is none."""
     columns = columns if RAGGED else LANES
     # The tiles of the block share the fetching of the next chunk.
     pace = unsigned_divide(LANES // 2 - 1, unsigned_divide(rows + ROWS - 1, ROWS)) + 1

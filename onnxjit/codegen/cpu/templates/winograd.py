@@ -64,16 +64,27 @@ def six(source: Any, step: int, lanes: Any) -> Any:
 
 
 def transform_input(
-    top: int, left: int, channels: int, image: Any, height: int, width: int, planes: Any, pitch: int
+    top: int,
+    left: int,
+    channels: int,
+    image: Any,
+    height: int,
+    width: int,
+    pixel: int,
+    planes: Any,
+    pitch: int,
 ) -> int:
-    """Spreads the patch whose corner is at (`top`, `left`) over one plane for each of its points."""
+    """Spreads the patch at (`top`, `left`) over planes `pitch` apart, one for each of its points.
+
+    Neighbours in the image are `pixel` apart.
+    """
     side = OUT + 2
     patch, half = local(ROOM, image), local(ROOM, image)
     inside = top >= 0 and left >= 0 and top + side <= height and left + side <= width
     for channel in range(0, channels, LANES):
         active = first(channels - channel, LANES)
-        corner = advance(image, (top * width + left) * channels + channel)
-        across, down = channels, width * channels
+        corner = advance(image, (top * width + left) * pixel + channel)
+        across, down = pixel, width * pixel
         if not inside:
             for y in range(side):
                 for x in range(side):
