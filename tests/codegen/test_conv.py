@@ -57,7 +57,17 @@ WINDOWS = st.builds(
 @given(
     windows=st.lists(WINDOWS, min_size=1, max_size=3),
     channels=st.sampled_from(
-        [(1, 3, 24), (1, 17, 65), (1, 1, 1), (3, 5, 7), (32, 1, 1), (21, 1, 1), (2, 1, 2)]
+        [
+            (1, 3, 24),
+            (1, 17, 65),
+            (1, 1, 1),
+            (3, 5, 7),
+            (32, 1, 1),
+            (21, 1, 1),
+            (2, 1, 2),
+            (8, 4, 4),
+            (5, 2, 2),
+        ]
     ),
     constant=st.booleans(),
     dtype=st.sampled_from([np.float32, np.float32, np.float64]),
@@ -72,6 +82,13 @@ def test_direct_and_depthwise(windows, channels, constant, dtype, seed):
         sides = [window.span + rng.integers(60 // len(windows) ** 2) for window in windows]
         x = normal(batch, *sides, groups * inputs, dtype=dtype)
         assert error(node, launch, x, w, *[w] * (not constant)) < 100 * np.finfo(dtype).eps
+
+
+@pytest.mark.parametrize(("groups", "size"), [(32, 1), (21, 1), (9, 2), (8, 4), (3, 8)])
+def test_small_groups_share_a_vector(groups, size):
+    w = normal(3, 3, size, groups * size)
+    node = conv_node(w, [SAME, Window(3, 2)], groups)
+    assert error(node, DirectWriter(node, {}).launch(), normal(2, 9, 23, groups * size), w) < 1e-5
 
 
 @pytest.mark.parametrize("inputs", [200, 700], ids=["several taps a chunk", "several chunks a tap"])
@@ -89,32 +106,35 @@ def test_taps_that_lie_end_to_end_across_axes():
     assert error(node, writer.launch(), normal(2, 11, 1, 2), w) < 1e-5
 
 
-@pytest.mark.parametrize(("side", "bound"), [(2, 1e-5), (4, 5e-5)])
+@pytest.mark.parametrize(("side", "taps", "bound"), [(2, 3, 1e-5), (4, 3, 5e-5), (2, 5, 5e-5)])
 @settings(max_examples=6)
 @given(
     inputs=st.sampled_from([3, 16, 37]),
     outputs=st.sampled_from([5, 48, 70]),
     pads=st.tuples(*[st.integers(0, 2)] * 4),
     images=st.lists(
-        st.tuples(st.integers(0, 2), *[st.integers(3, 30)] * 2), min_size=4, max_size=4
+        st.tuples(st.integers(0, 2), *[st.integers(5, 30)] * 2), min_size=4, max_size=4
     ),
 )
-def test_winograd(side, bound, inputs, outputs, pads, images):
-    w = normal(3, 3, inputs, outputs)
-    node = conv_node(w, [Window(3, 1, 1, *pads[:2]), Window(3, 1, 1, *pads[2:])])
+def test_winograd(side, taps, bound, inputs, outputs, pads, images):
+    w = normal(taps, taps, inputs, outputs)
+    node = conv_node(w, [Window(taps, 1, 1, *pads[:2]), Window(taps, 1, 1, *pads[2:])])
     launch = WinogradWriter(node, {}, side).launch()
     for image in images:
         assert error(node, launch, normal(*image, inputs), w) < bound
 
 
-@pytest.mark.parametrize("side", [2, 4])
-def test_winograd_keeps_a_nan_within_the_patches_that_read_it(side):
-    node, x = conv_node(normal(3, 3, 4, 4), [SAME, SAME]), normal(1, 16, 16, 4)
-    x[0, 7, 7, 0] = np.nan
+@pytest.mark.parametrize(("side", "taps"), [(2, 3), (4, 3), (2, 5)])
+@pytest.mark.parametrize("at", range(6, 10))
+def test_winograd_spreads_a_nan_at_most_two_pixels_further(side, taps, at):
+    reach = taps // 2
+    node = conv_node(normal(taps, taps, 4, 4), [Window(taps, 1, 1, reach, reach)] * 2)
+    x = normal(1, 16, 16, 4)
+    x[0, at, at, 0] = np.nan
     (y,) = run_launches(node, [WinogradWriter(node, {}, side).launch()], x)
-    rows, columns = np.nonzero(np.isnan(y[0, :, :, 0]))
-    assert np.isnan(y[0, 6:9, 6:9]).all()
-    assert max(np.abs(rows - 7).max(), np.abs(columns - 7).max()) <= side
+    distance = np.abs(np.indices((16, 16)) - at).max(axis=0)
+    assert np.isnan(y[0, distance <= reach]).all()
+    assert not np.isnan(y[0, distance > reach + 2]).any()
 
 
 def test_small_maps_do_not_repay_larger_weights():

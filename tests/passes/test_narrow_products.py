@@ -19,3 +19,14 @@ def test_two_columns_become_dot_products():
 def test_wider_products_stay():
     model = parse(MODEL, w=normal(50, 10))
     assert kinds(after(loop_narrow_products, model, normal(4, 50))) == ["MatMul"]
+
+
+def test_a_convolution_with_one_output_becomes_a_sum_over_its_window():
+    model = parse(
+        """(float[N, 3, H, W] x) => (y) {
+            y = Conv<pads=[0, 2, 0, 1], strides=[2, 1], dilations=[1, 2]>(x, w)
+        }""",
+        w=normal(1, 3, 2, 3),
+    )
+    graph = after(loop_narrow_products, model, normal(2, 3, 7, 6), atol=1e-5)
+    assert kinds(graph) == ["Map", "Map", "Map", "Concat", "Reduce", "Reshape"]

@@ -44,14 +44,16 @@ class DirectWriter:
         self.at = sizes.unravel(self.counter("row"), self.pixels)
         *_, self.depth, outputs = concrete(self.w.shape, {})
         self.channels = self.depth * node.op.groups
-        self.depthwise = self.depth == 1 and outputs == node.op.groups > 1
+        # Small groups that keep their size sit side by side in a vector.
+        native = machine.VECTOR_BYTES // self.x.dtype.itemsize
+        small = node.op.groups > 1 and self.depth < native and native % self.depth == 0
+        self.depthwise = small and outputs == self.channels
         self.groups = 1 if self.depthwise else node.op.groups
         self.columns = outputs // self.groups  # of one group
         self.tile = Tile.best(self.columns, self.x.dtype)
         if (
             self.depthwise
         ):  # one pixel at a time, with as many channels as keep their weights at hand
-            native = machine.VECTOR_BYTES // self.x.dtype.itemsize
             self.tile = Tile(
                 1, native * (2 if self.columns % (2 * native) == 0 else 1), self.x.dtype
             )
@@ -138,9 +140,14 @@ class DirectWriter:
         with source.block("for row in range(low, high)"):
             source.line(f"total = splat({render.constant(0.0, self.x.dtype)}, {lanes})")
             with source.block(f"for tap in range({self.taps})"):
-                source.line(f"seen = pointer_at({listing}[{PITCH} * tap + row - low], {x})")
-                factors = f"load(seen, column, {active}), load(weights, {stride} * tap, {active})"
-                source.line(f"total = multiply_add({factors}, total)")
+                address = f"pointer_at({listing}[{PITCH} * tap + row - low], {x})"
+                source.line(f"seen = load({address}, column, {active})")
+                for k in range(self.depth):
+                    weight = f"load(weights, {stride * self.depth} * tap + {stride * k}, {active})"
+                    inputs = (
+                        f"from_each_group(seen, {k}, {self.depth})" if self.depth > 1 else "seen"
+                    )
+                    source.line(f"total = multiply_add({inputs}, {weight}, total)")
             source.line("store(sums, 0, total)")
             self.epilogue.write(self.counter, self.at, "sums", self.tile, self.columns)
 

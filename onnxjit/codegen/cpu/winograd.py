@@ -1,4 +1,4 @@
-"""Writes the kernel of a 3x3 convolution by Winograd's method, where that is quicker.
+"""Writes the kernel of a 3x3 or 5x5 convolution by Winograd's method, where that is quicker.
 
 A block of patches is transformed into one plane for each point of a patch. For each panel of output
 channels, every plane is multiplied by its own weights, and the results are transformed back. F(4x4)
@@ -25,20 +25,23 @@ from onnxjit.ir.graph import Constant, Node, concrete
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import FLOAT32
 
-_WEIGHT_TRANSFORMS = {
-    2: np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2,
-    4: np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24,
+# For each side of a patch: the finite points, and the factor that each gives the weights.
+_POINTS = {
+    4: ([0, 1, -1], [1, 1 / 2, 1 / 2]),
+    6: ([0, 1, -1, 2, -2], [1 / 4, -1 / 6, -1 / 6, 1 / 24, 1 / 24]),
 }
+_OUTPUT_SIDES = {3: [2, 4], 5: [2]}  # by the kernel's taps
 _TYPICAL_SIDE = 40  # of a map whose size only the call knows
 _BYTES_PER_STEP = 4  # of weights that memory delivers in the time of one vector's multiply-add
 _TRANSFORM_STEPS = 7  # for one vector at one point of a patch, in or out
 
 
 def patch_side(node: Node) -> int | None:
-    """4 or 2, or None if a direct convolution is expected to be quicker on one image."""
+    """Of the outputs, or None if a direct convolution should be quicker on one image."""
     op, (x, w) = node.op, node.inputs[:2]
     assert isinstance(op, Conv)
-    plain = all(window[:3] == (3, 1, 1) for window in op.windows) and op.groups == 1
+    taps = op.windows[0].taps
+    plain = all(window[:3] == (taps, 1, 1) for window in op.windows) and op.groups == 1
     if not (plain and len(op.windows) == 2 and x.dtype == FLOAT32 and isinstance(w, Constant)):
         return None
     sides = [size if isinstance(size, int) else _TYPICAL_SIDE for size in node.output.shape[1:3]]
@@ -46,14 +49,14 @@ def patch_side(node: Node) -> int | None:
     vectors = -(-outputs // machine.LANES)
 
     def steps(side: int | None) -> float:
-        points = (side + 2) ** 2 if side else 9
+        points = (taps - 1 + (side or 1)) ** 2
         patches = math.prod(-(-size // (side or 1)) for size in sides)
         arithmetic = patches * points * inputs * vectors
         traffic = points * inputs * outputs * 4 / _BYTES_PER_STEP
         transforms = patches * points * (-(-inputs // machine.LANES) + vectors) * _TRANSFORM_STEPS
         return math.hypot(arithmetic, traffic) + transforms * bool(side)  # the two overlap in part
 
-    return min([None, 2, 4], key=steps)
+    return min([None, *_OUTPUT_SIDES.get(taps, [])], key=steps)
 
 
 class WinogradWriter:
@@ -63,11 +66,12 @@ class WinogradWriter:
         self.counter = Counters()
         self.epilogue = Epilogue(node, source, source.view, source.view(node.output, "y"))
         self.x, self.weights, self.windows = node.inputs[0], node.inputs[1].array, node.op.windows
-        self.side, self.points, self.shape = side, (side + 2) ** 2, node.output.shape
+        self.taps = len(self.weights)
+        self.side, self.points, self.shape = side, (side + self.taps - 1) ** 2, node.output.shape
         self.inputs, self.outputs = concrete(node.inputs[1].shape[2:], {})
         self.patches = (self.shape[0], *(sizes.ceil_divide(n, side) for n in self.shape[1:3]))
         self.tile = Tile.best(self.outputs, FLOAT32)
-        self.template = Template(OUT=side, LANES=machine.LANES)
+        self.template = Template(SIDE=side + self.taps - 1, OUT=side, LANES=machine.LANES)
 
         # The planes of a block stay in the second-level cache, unless weights dwarf them anyway.
         self.row = self.inputs + -self.inputs % machine.LANES
@@ -99,7 +103,8 @@ class WinogradWriter:
             self._multiply()
             self._transform_outputs()
         steps = count * self.points * panels * tile.vectors * (self.inputs + 2 * _TRANSFORM_STEPS)
-        strategy = f"Winograd F({self.side}x{self.side}, 3x3) in {tile.rows} x {tile.lanes} tiles"
+        strategy = f"Winograd F({self.side}x{self.side}, {self.taps}x{self.taps})"
+        strategy += f" in {tile.rows} x {tile.lanes} tiles"
         work, cost = sizes.product(grid), steps * PICOSECONDS
         return Launch(*source.finish(), strategy, work, cost, 1, source.scratch)
 
@@ -122,8 +127,11 @@ class WinogradWriter:
             )
 
     def _multiply(self) -> None:
-        source, tile, transform = self.source, self.tile, _WEIGHT_TRANSFORMS[self.side]
-        spread = np.kron(transform, transform).astype(FLOAT32) @ self.weights.reshape(9, -1)
+        source, tile, taps = self.source, self.tile, self.taps
+        points, factors = _POINTS[self.side + taps - 1]
+        finite = np.vander(points, taps, increasing=True) * np.c_[factors]
+        transform = np.vstack([finite, np.eye(taps)[-1]])
+        spread = np.kron(transform, transform).astype(FLOAT32) @ self.weights.reshape(taps**2, -1)
         packed = source.pointer(tile.pack(spread.reshape(1, -1, self.outputs)), "w")
         at = f"{self.points * self.inputs} * column + {self.inputs * tile.lanes} * point"
         with source.block(f"for point in range({self.points})"):

@@ -36,6 +36,14 @@ def repeat_bytes(word: Any, lanes: Any) -> Typed:
 
 
 @builtin
+def from_each_group(vector: Any, member: Any, size: Any) -> Typed:
+    """Fills each run of `size` lanes with its own lane number `member`."""
+    step = size.literal_value
+    order = [lane // step * step + member.literal_value for lane in range(vector.lanes)]
+    return vector, lambda x, *_: x.shuffle(order)
+
+
+@builtin
 def look_up(table: Any, offset: Any, index: Any, size: Any) -> Typed:
     """`table[offset + index]`, for indices below `size`, a power of two.
 

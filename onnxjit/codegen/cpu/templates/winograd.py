@@ -1,6 +1,6 @@
-"""The transforms of Winograd's F(4x4, 3x3) and F(2x2, 3x3), on a vector of channels at a time.
+"""The transforms of Winograd's F(4x4, 3x3), F(2x2, 5x5) and F(2x2, 3x3), a vector at a time.
 
-The matrices are those of Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks".
+They evaluate and interpolate polynomials at 0, 1, -1, infinity and, for a side of 6, at 2 and -2.
 """
 
 from typing import Any
@@ -9,14 +9,15 @@ from numba import njit
 
 from onnxjit.codegen.cpu.simd import advance, first, load, local, multiply_add, store
 
-OUT = 4  # the side of a patch of outputs; its inputs are 2 more
+SIDE = 6  # of a patch of inputs
+OUT = 4  # and of its outputs
 LANES = 16
 ROOM = 36 * 16  # for the largest patch of the widest vectors
 
 
 @njit(inline="always")
 def spread(d: Any, out: Any, step: int) -> None:
-    if OUT == 2:
+    if SIDE == 4:
         store(out, 0, d[0] - d[2])
         store(out, step, d[1] + d[2])
         store(out, 2 * step, d[2] - d[1])
@@ -39,12 +40,15 @@ def spread(d: Any, out: Any, step: int) -> None:
 @njit(inline="always")
 def collect(m: Any, out: Any, step: int) -> None:
     u, v = m[1] + m[2], m[1] - m[2]
-    if OUT == 2:
+    if SIDE == 4:
         store(out, 0, m[0] + u)
         store(out, step, v - m[3])
+        return
+    p, q = m[3] + m[4], m[3] - m[4]
+    store(out, 0, m[0] + u + p)
+    if OUT == 2:
+        store(out, step, multiply_add(q, 2, v + m[5]))
     else:
-        p, q = m[3] + m[4], m[3] - m[4]
-        store(out, 0, m[0] + u + p)
         store(out, step, multiply_add(q, 2, v))
         store(out, 2 * step, multiply_add(p, 4, u))
         store(out, 3 * step, multiply_add(q, 8, v + m[5]))
@@ -52,7 +56,7 @@ def collect(m: Any, out: Any, step: int) -> None:
 
 @njit(inline="always")
 def six(source: Any, step: int, lanes: Any) -> Any:
-    """F(2x2) uses four of them, and the loads of the others vanish."""
+    """A side of 4 uses four, and the loads of the others vanish."""
     return (
         load(source, 0, lanes),
         load(source, step, lanes),
@@ -78,41 +82,39 @@ def transform_input(
 
     Neighbours in the image are `pixel` apart.
     """
-    side = OUT + 2
     patch, half = local(ROOM, image), local(ROOM, image)
-    inside = top >= 0 and left >= 0 and top + side <= height and left + side <= width
+    inside = top >= 0 and left >= 0 and top + SIDE <= height and left + SIDE <= width
     for channel in range(0, channels, LANES):
         active = first(channels - channel, LANES)
         corner = advance(image, (top * width + left) * pixel + channel)
         across, down = pixel, width * pixel
         if not inside:
-            for y in range(side):
-                for x in range(side):
+            for y in range(SIDE):
+                for x in range(SIDE):
                     seen = 0 <= top + y < height and 0 <= left + x < width
                     lanes = first(channels - channel if seen else 0, LANES)
-                    store(patch, (y * side + x) * LANES, load(corner, y * down + x * across, lanes))
-            corner, across, down = patch, LANES, side * LANES
-        for x in range(side):
+                    store(patch, (y * SIDE + x) * LANES, load(corner, y * down + x * across, lanes))
+            corner, across, down = patch, LANES, SIDE * LANES
+        for x in range(SIDE):
             spread(
                 six(advance(corner, x * across), down, active),
                 advance(half, x * LANES),
-                side * LANES,
+                SIDE * LANES,
             )
-        for y in range(side):
-            row = six(advance(half, y * side * LANES), LANES, LANES)
-            spread(row, advance(planes, y * side * pitch + channel), pitch)
+        for y in range(SIDE):
+            row = six(advance(half, y * SIDE * LANES), LANES, LANES)
+            spread(row, advance(planes, y * SIDE * pitch + channel), pitch)
     return 0
 
 
 def transform_output(columns: int, pitch: int, stride: int, planes: Any, patch: Any) -> int:
     """Collects one patch from its planes, with its pixels `stride` apart."""
-    side = OUT + 2
     half = local(ROOM, patch)
     for column in range(0, columns, LANES):
-        for x in range(side):
-            points = six(advance(planes, x * pitch + column), side * pitch, LANES)
-            collect(points, advance(half, x * LANES), side * LANES)
+        for x in range(SIDE):
+            points = six(advance(planes, x * pitch + column), SIDE * pitch, LANES)
+            collect(points, advance(half, x * LANES), SIDE * LANES)
         for y in range(OUT):
-            row = six(advance(half, y * side * LANES), LANES, LANES)
+            row = six(advance(half, y * SIDE * LANES), LANES, LANES)
             collect(row, advance(patch, y * OUT * stride + column), stride)
     return 0
