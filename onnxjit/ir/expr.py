@@ -177,6 +177,10 @@ def rewrite(root: Expr, rule: Callable[[Expr], Expr]) -> Expr:
     return done[root]
 
 
+def replace(root: Expr, parts: Mapping[Expr, Expr]) -> Expr:
+    return rewrite(root, lambda part: parts.get(part, part))
+
+
 def map_sizes(root: Expr, change: Callable[[Size], Size]) -> Expr:
     return rewrite(root, lambda e: index(change(e.detail)) if e.op == "index" else e)
 

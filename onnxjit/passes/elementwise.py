@@ -95,7 +95,7 @@ def _inline(body: Expr, space: Shape, value: Value, definition: Expr, free: bool
     for access, indices in zip(accesses, positions, strict=True):
         at: dict[Variable, Size] = {Axis(n): index for n, index in enumerate(indices)}
         inlined[access] = expr.substitute(definition, at)
-    fused = expr.rewrite(body, lambda part: inlined.get(part, part))
+    fused = expr.replace(body, inlined)
     return fused if len(expr.walk(fused)) <= MOST_PARTS else None
 
 

@@ -34,16 +34,10 @@ def fuse_epilogues(graph: Graph) -> Graph:
             if value.shape == shape and all(is_aligned(a, shape) for a in accesses):
                 product = producers[value]
                 assert isinstance(product.op, Product)
-                inner = dict.fromkeys(accesses, body_of(product))
-                fused = expr.rewrite(body, lambda part, inner=inner: inner.get(part, part))  # type: ignore[misc]
+                fused = expr.replace(body, dict.fromkeys(accesses, body_of(product)))
                 epilogue, inputs = close(fused, leading=product.inputs[:2])
-                return [
-                    make_node(
-                        dataclasses.replace(product.op, epilogue=epilogue),
-                        inputs,
-                        merged_origins(product, node),
-                    )
-                ]
+                op = dataclasses.replace(product.op, epilogue=epilogue)
+                return [make_node(op, inputs, merged_origins(product, node))]
         return None
 
     return remove_dead_code(rewrite(graph, fuse))

@@ -51,12 +51,9 @@ class DirectWriter:
         self.groups = 1 if self.depthwise else node.op.groups
         self.columns = outputs // self.groups  # of one group
         self.tile = Tile.best(self.columns, self.x.dtype)
-        if (
-            self.depthwise
-        ):  # one pixel at a time, with as many channels as keep their weights at hand
-            self.tile = Tile(
-                1, native * (2 if self.columns % (2 * native) == 0 else 1), self.x.dtype
-            )
+        if self.depthwise:  # one pixel at a time, with as many channels as stay in registers
+            vectors = 2 if self.columns % (2 * native) == 0 else 1
+            self.tile = Tile(1, vectors * native, self.x.dtype)
 
         self.image = source.view(self.x)
         packed = node.op.groups == 1 and self.image.shape == self.x.shape
