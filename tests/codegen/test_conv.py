@@ -106,7 +106,7 @@ def test_taps_that_lie_end_to_end_across_axes():
     assert error(node, writer.launch(), normal(2, 11, 1, 2), w) < 1e-5
 
 
-@pytest.mark.parametrize(("side", "taps", "bound"), [(2, 3, 1e-5), (4, 3, 5e-5), (2, 5, 5e-5)])
+@pytest.mark.parametrize(("side", "taps", "bound"), [(2, 3, 1e-5), (4, 3, 2e-5), (2, 5, 2e-5)])
 @settings(max_examples=6)
 @given(
     inputs=st.sampled_from([3, 16, 37]),

@@ -15,6 +15,7 @@ from onnxjit.codegen import render
 from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.lanes import VOCABULARY
 from onnxjit.codegen.cpu.templates import Template
+from onnxjit.codegen.cpu.templates.winograd import FAR, NEAR
 from onnxjit.codegen.cpu.tiling import NO_STREAMS, PICOSECONDS, Counters, Epilogue, Tile
 from onnxjit.codegen.kernel import Launch
 from onnxjit.codegen.placement import Places
@@ -25,11 +26,7 @@ from onnxjit.ir.graph import Constant, Node, concrete
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import FLOAT32
 
-# For each side of a patch: the finite points, and the factor that each gives the weights.
-_POINTS = {
-    4: ([0, 1, -1], [1, 1 / 2, 1 / 2]),
-    6: ([0, 1, -1, 2, -2], [1 / 4, -1 / 6, -1 / 6, 1 / 24, 1 / 24]),
-}
+_POINTS = {4: [0, 1, -1], 6: [0, NEAR, -NEAR, FAR, -FAR]}  # the finite ones, by a patch's side
 _OUTPUT_SIDES = {3: [2, 4], 5: [2]}  # by the kernel's taps
 _TYPICAL_SIDE = 40  # of a map whose size only the call knows
 _BYTES_PER_STEP = 4  # of weights that memory delivers in the time of one vector's multiply-add
@@ -128,11 +125,12 @@ class WinogradWriter:
 
     def _multiply(self) -> None:
         source, tile, taps = self.source, self.tile, self.taps
-        points, factors = _POINTS[self.side + taps - 1]
+        points = _POINTS[self.side + taps - 1]
+        factors = [1 / math.prod(p - q for q in points if q != p) for p in points]
         finite = np.vander(points, taps, increasing=True) * np.c_[factors]
         transform = np.vstack([finite, np.eye(taps)[-1]])
-        spread = np.kron(transform, transform).astype(FLOAT32) @ self.weights.reshape(taps**2, -1)
-        packed = source.pointer(tile.pack(spread.reshape(1, -1, self.outputs)), "w")
+        spread = np.kron(transform, transform) @ self.weights.reshape(taps**2, -1)  # in float64
+        packed = source.pointer(tile.pack(spread.astype(FLOAT32).reshape(1, -1, self.outputs)), "w")
         at = f"{self.points * self.inputs} * column + {self.inputs * tile.lanes} * point"
         with source.block(f"for point in range({self.points})"):
             source.invoke(

@@ -1,6 +1,7 @@
 """The transforms of Winograd's F(4x4, 3x3), F(2x2, 5x5) and F(2x2, 3x3), a vector at a time.
 
-They evaluate and interpolate polynomials at 0, 1, -1, infinity and, for a side of 6, at 2 and -2.
+They evaluate and interpolate polynomials at 0, infinity, and 1 and -1, or for a side of 6 at plus
+and minus NEAR and FAR. These round less than the usual 1 and 2, which tells in a deep network.
 """
 
 from typing import Any
@@ -12,29 +13,27 @@ from onnxjit.codegen.cpu.simd import advance, first, load, local, multiply_add, 
 SIDE = 6  # of a patch of inputs
 OUT = 4  # and of its outputs
 LANES = 16
+NEAR, FAR = 0.625, 1.5
 ROOM = 36 * 16  # for the largest patch of the widest vectors
 
 
 @njit(inline="always")
 def spread(d: Any, out: Any, step: int) -> None:
     if SIDE == 4:
-        store(out, 0, d[0] - d[2])
-        store(out, step, d[1] + d[2])
+        store(out, 0, d[2] - d[0])
+        store(out, step, d[2] + d[1])
         store(out, 2 * step, d[2] - d[1])
-        store(out, 3 * step, d[1] - d[3])
+        store(out, 3 * step, d[3] - d[1])
     else:
-        u, v, p, q = (
-            multiply_add(d[2], -4, d[4]),
-            multiply_add(d[1], -4, d[3]),
-            d[4] - d[2],
-            d[3] - d[1],
-        )
-        store(out, 0, multiply_add(d[0] - d[2], 4, p))
-        store(out, step, u + v)
-        store(out, 2 * step, u - v)
-        store(out, 3 * step, multiply_add(q, 2, p))
-        store(out, 4 * step, multiply_add(q, -2, p))
-        store(out, 5 * step, multiply_add(q, -4, d[5] - d[3]))
+        near, far = -NEAR * NEAR, -FAR * FAR
+        u, v = multiply_add(d[2], far, d[4]), multiply_add(d[1], far, d[3])
+        p, q = multiply_add(d[2], near, d[4]), multiply_add(d[1], near, d[3])
+        store(out, 0, multiply_add(multiply_add(d[0], near, d[2]), far, p))
+        store(out, step, multiply_add(v, NEAR, u))
+        store(out, 2 * step, multiply_add(v, -NEAR, u))
+        store(out, 3 * step, multiply_add(q, FAR, p))
+        store(out, 4 * step, multiply_add(q, -FAR, p))
+        store(out, 5 * step, multiply_add(q, far, multiply_add(d[3], near, d[5])))
 
 
 @njit(inline="always")
@@ -42,16 +41,17 @@ def collect(m: Any, out: Any, step: int) -> None:
     u, v = m[1] + m[2], m[1] - m[2]
     if SIDE == 4:
         store(out, 0, m[0] + u)
-        store(out, step, v - m[3])
+        store(out, step, v + m[3])
         return
     p, q = m[3] + m[4], m[3] - m[4]
     store(out, 0, m[0] + u + p)
     if OUT == 2:
-        store(out, step, multiply_add(q, 2, v + m[5]))
+        store(out, step, multiply_add(q, FAR, multiply_add(v, NEAR, m[5])))
     else:
-        store(out, step, multiply_add(q, 2, v))
-        store(out, 2 * step, multiply_add(p, 4, u))
-        store(out, 3 * step, multiply_add(q, 8, v + m[5]))
+        store(out, step, multiply_add(q, FAR, v * NEAR))
+        store(out, 2 * step, multiply_add(p, FAR * FAR, u * (NEAR * NEAR)))
+        last = multiply_add(v, NEAR * NEAR * NEAR, m[5])
+        store(out, 3 * step, multiply_add(q, FAR * FAR * FAR, last))
 
 
 @njit(inline="always")
