@@ -66,9 +66,9 @@ def build(
 ) -> Function:
     _check_options(device, threads, precision)
     inputs = input_ports(model, shapes or {})
-    fragment = entry(model, inputs, [outputs] if isinstance(outputs, str) else outputs)
-    graph, guard = fragment.lower()
     strict = precision == "strict"
+    fragment = entry(model, inputs, [outputs] if isinstance(outputs, str) else outputs, strict)
+    graph, guard = fragment.lower()
     optimizer = functools.partial(optimize, strict=strict)
     graph = optimizer(graph, set().union(*map(symbols, graph.inputs)))
 
@@ -99,7 +99,7 @@ def _port(model: Model, name: str, value: Value) -> Port:
         return Port(
             name, value.dtype, tuple(s if isinstance(s, int) else str(s) for s in value.shape)
         )
-    declared = {port.name: port.dtype for port in model.graph.outputs}
+    declared = {port.name: port.dtype for port in model.graph.outputs if not port.containers}
     return Port(name, declared.get(name) if value.type == UNKNOWN else None, None)
 
 

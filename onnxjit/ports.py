@@ -12,12 +12,14 @@ import numpy as np
 class Port:
     """An input or output. A size is an integer or a symbol's name; None is not known in advance.
 
-    Strings have the dtype `object`.
+    Strings have the dtype `object`. An input that is not a plain tensor lists its `containers`,
+    outermost first, each "optional", "seq" or "map". `dtype` is then that of what they hold.
     """
 
     name: str
     dtype: np.dtype[Any] | None
     shape: tuple[int | str, ...] | None
+    containers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from onnxjit.ir.graph import Value
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import Array, DType
+from onnxjit.ir.types import Array, DType, stored
 
 ALIGNMENT = 64  # bytes: a cache line, and the widest vector
 
@@ -26,7 +26,7 @@ class Kernel:
     """A function `name(start, stop, scratch, ...)` in the module `source`.
 
     It does the work from `start` up to `stop`, allocates nothing, and returns 0 unless it met an
-    index out of range. Equal kernels compile once.
+    index out of range or wants its jump taken. Equal kernels compile once.
     """
 
     source: str
@@ -59,7 +59,7 @@ Step: TypeAlias = tuple[Launch, ...]  # ways to the same result; each plan takes
 def signature(arguments: tuple[Argument, ...]) -> tuple[DType | None, ...]:
     def pointee(argument: Argument) -> DType | None:
         if isinstance(argument, Address):
-            return argument.value.dtype
+            return stored(argument.value.dtype)
         return argument.dtype if isinstance(argument, np.ndarray) else None
 
     return (None, None, np.dtype(np.uint8), *map(pointee, arguments))

@@ -12,7 +12,7 @@ from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Value
 from onnxjit.ir.scalars import SCALARS
 from onnxjit.ir.sizes import Atom, Axis, Monomial, Quotient, Size
-from onnxjit.ir.types import DType
+from onnxjit.ir.types import DType, stored
 
 
 def flatten(body: Expr, view: Callable[[Value], View]) -> Expr:
@@ -22,6 +22,8 @@ def flatten(body: Expr, view: Callable[[Value], View]) -> Expr:
     """
 
     def flat(part: Expr) -> Expr:
+        if part.op == "view":
+            return part.args[0].view(stored(part.dtype))
         if part.op != "load" or not isinstance(part.detail, Value):
             return part
         return access(view(part.detail), part.dtype, part.args)
@@ -38,9 +40,8 @@ def access(view: View, dtype: DType, indices: Sequence[Expr | Size]) -> Expr:
             symbolic += index.detail * step
         else:
             from_data.append(index if step == 1 else index * step)
-    return expr.load(
-        pointer, dtype, [symbolic, *([sum(from_data[1:], from_data[0])] if from_data else [])]
-    )
+    offsets = [symbolic, *([sum(from_data[1:], from_data[0])] if from_data else [])]
+    return expr.load(pointer, stored(dtype), offsets)
 
 
 def constant(value: Any, dtype: DType) -> str:
@@ -127,6 +128,8 @@ class Renderer:
             case "cast":
                 name = "boolean" if part.dtype.kind == "b" else part.dtype.name
                 return f"{name}({self.value(part.args[0])})"
+            case "view":
+                return f"same_bits({self.value(part.args[0])}, {constant(0, part.dtype)})"
         return operation(part.op, part.dtype, [self.value(arg) for arg in part.args])
 
 

@@ -14,7 +14,7 @@ from onnxjit.codegen.kernel import ALIGNMENT, Address, Argument, Kernel, signatu
 from onnxjit.codegen.placement import Places, place_of
 from onnxjit.ir.graph import Value
 from onnxjit.ir.sizes import Shape, Size, ceil_divide
-from onnxjit.ir.types import Array, DType
+from onnxjit.ir.types import Array, DType, stored
 
 
 class View(NamedTuple):
@@ -66,7 +66,7 @@ class Source:
 
     def reserve(self, stem: str, count: Size, dtype: DType) -> str:
         """A pointer to `count` elements of the thread's scratch."""
-        name, example = self.name(stem), "True" if dtype.kind == "b" else f"{dtype.name}(0)"
+        name, example = self.name(stem), "True" if dtype.kind == "b" else f"{stored(dtype)}(0)"
         self._preamble.append(f"    {name} = carve(scratch, {self.size(self.scratch)}, {example})")
         self.scratch += ceil_divide(count * dtype.itemsize, ALIGNMENT) * ALIGNMENT
         return name

@@ -9,11 +9,11 @@ from typing import TypeAlias
 
 from onnxjit.errors import InputError, ModelError, UnsupportedError
 from onnxjit.frontend import ops, registry  # noqa: F401  (importing ops fills the registry)
-from onnxjit.frontend.lowering import Fragment
+from onnxjit.frontend.lowering import Context, Fragment
 from onnxjit.frontend.model import Declaration, Model, free_names, needed
 from onnxjit.ir import sizes
 from onnxjit.ir.sizes import Symbol
-from onnxjit.ir.types import UNKNOWN, TensorType, Type
+from onnxjit.ir.types import SEQUENCE, UNKNOWN, MapType, TensorType, Type
 from onnxjit.ports import Port
 
 Shapes: TypeAlias = Mapping[str, int | Sequence[int | str | None]]
@@ -29,7 +29,12 @@ def input_ports(model: Model, shapes: Shapes) -> tuple[Port, ...]:
     ports, symbols = [], set()
     for port in inputs:
         if port.dtype is None:
-            raise UnsupportedError(f"Input {port.name!r} is a {port.type_name}, not a tensor.")
+            raise UnsupportedError(
+                f"Input {port.name!r} has the unsupported type {port.type_name}."
+            )
+        if port.containers:
+            ports.append(Port(port.name, port.dtype, None, port.containers))
+            continue
         shape = _pin_input(port, whole[port.name]) if port.name in whole else port.shape
         named: list[int | str] = []
         for axis, size in enumerate(shape or ()):
@@ -71,7 +76,9 @@ def _pin_input(port: Declaration, pin: Sequence[int | str | None]) -> list[int |
     return [own if size is None else size for own, size in zip(declared, asked, strict=True)]
 
 
-def entry(model: Model, inputs: Sequence[Port], outputs: Sequence[str] | None) -> Fragment:
+def entry(
+    model: Model, inputs: Sequence[Port], outputs: Sequence[str] | None, strict: bool = False
+) -> Fragment:
     graph = model.graph
     given = {port.name for port in inputs} | graph.constants.keys()
     if outputs is None:
@@ -88,17 +95,17 @@ def entry(model: Model, inputs: Sequence[Port], outputs: Sequence[str] | None) -
                 (node.label for node in nodes if name in node.reads), "the graph's output"
             )
             raise ModelError(f"In {model.name}, {reader} reads {name!r}, which nothing defines.")
-    registry.check_supported(nodes, model.name)
-    return Fragment(
-        {port.name: _type(port) for port in inputs},
-        graph.constants,
-        nodes,
-        outputs,
-        itertools.count(1),
-    )
+    operators = dict(registry.OPERATORS)  # a later custom_op must not change this model
+    registry.check_supported(nodes, operators, model.name)
+    context = Context(operators, strict, itertools.count(1))
+    types = {port.name: _type(port) for port in inputs}
+    return Fragment(types, graph.constants, nodes, outputs, context)
 
 
 def _type(port: Port) -> Type:
+    if port.containers and port.dtype is not None:
+        kinds = {"seq": SEQUENCE, "map": MapType("dict", port.dtype)}
+        return kinds.get(port.containers[0], UNKNOWN)
     if port.dtype is None or port.shape is None:
         return UNKNOWN
     shape = (size if isinstance(size, int) else sizes.of(Symbol(size)) for size in port.shape)

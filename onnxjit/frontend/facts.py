@@ -17,6 +17,8 @@ from onnxjit.ir.guard import Condition, Guard, at_least, equal
 from onnxjit.ir.sizes import Bindings, Poly, Size, Symbol
 from onnxjit.ir.types import Array
 
+_TYPICAL_SIZE = 1024
+
 
 class NeedsCall(Exception):
     """The answer exists only once the graph has run this far. The argument names the question."""
@@ -46,6 +48,7 @@ class Facts:
         self._values: dict[int, Array] = {}
         self.equalities: dict[Symbol, Size] = {}
         self.guessed = False
+        self.widened: dict[Value, Value] = {}  # the narrow value that each stands for
 
     def fresh(self, name: str = "size", signed: bool = False) -> Symbol:
         return Symbol(name, next(self.serials), signed)
@@ -60,6 +63,11 @@ class Facts:
             return settled
         self.guessed |= self._bindings is None
         return self._assume(condition, likely)
+
+    def guess(self, condition: Condition) -> bool:
+        """`decide`, with what is likely taken from sizes that are all alike and large."""
+        typical = dict.fromkeys(sizes.variables(condition.size), _TYPICAL_SIZE)
+        return self.decide(condition, bool(condition.truth(typical)))  # type: ignore[arg-type]
 
     def require(self, condition: Condition, problem: str) -> None:
         settled = self._settled(condition)
@@ -89,6 +97,8 @@ class Facts:
             return value.array
         if isinstance(value, Sizes):
             return np.array([*map(self.number, value.contents)], value.dtype)
+        if value in self.widened:
+            return self.value(self.widened[value]).astype(value.dtype)
         if value not in self._arrays:
             raise NeedsCall("the value of an operand")
         return self._values.setdefault(self._inputs.index(value), self._arrays[value].copy())

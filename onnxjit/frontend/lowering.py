@@ -6,24 +6,35 @@ Defer node, whose fragment is lowered when the call gets there.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from onnxjit.errors import InputError, ModelError, UnsupportedError
-from onnxjit.frontend import registry
+from onnxjit.frontend import registry, schemas
 from onnxjit.frontend.facts import Facts, Mismatch, NeedsCall
 from onnxjit.frontend.model import OnnxGraph, OnnxNode, free_names
+from onnxjit.frontend.splicing import splice
 from onnxjit.frontend.tensor import Tensor, Tracer
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import TypeMismatch
-from onnxjit.ir.graph import Constant, Graph, Literal, Value, symbols
+from onnxjit.ir.graph import Graph, Literal, Value, symbols
 from onnxjit.ir.guard import Variant
 from onnxjit.ir.sizes import Bindings, Size, Symbol
 from onnxjit.ir.structure import Defer
-from onnxjit.ir.types import UNKNOWN, OpaqueType, TensorType, Type
+from onnxjit.ir.types import UNKNOWN, TensorType, Type, opaque_type
+
+
+@dataclass(frozen=True)
+class Context:
+    """What holds for a whole model."""
+
+    operators: registry.Operators
+    strict: bool
+    serials: Iterator[int]  # numbers the symbols invented
 
 
 @dataclass(frozen=True)
@@ -34,35 +45,39 @@ class Fragment:
     literals: Mapping[str, Literal]
     nodes: Sequence[OnnxNode]
     outputs: Sequence[str]
-    serials: Iterator[int]  # numbers the symbols invented anywhere in the model
+    context: Context
     after_cut: bool = False  # only then may a guard depend on contents as well as shapes
 
     def lower(self, arrays: Sequence[Any] | None = None, outer: Bindings | None = None) -> Variant:
         """Lowers for the given call, or else for the likeliest one."""
+        serials = self.context.serials
         if arrays is None:
             inputs = [Value(kind) for kind in self.inputs.values()]
-            facts = Facts(self.serials, inputs)
+            facts = Facts(serials, inputs)
         else:
             bindings = dict(outer or {})
             pairs = zip(self.inputs.values(), arrays, strict=True)
-            inputs = [Value(_observe(kind, array, bindings, self.serials)) for kind, array in pairs]
+            inputs = [Value(_observe(kind, array, bindings, serials)) for kind, array in pairs]
             readable = dict(zip(inputs, arrays, strict=True)) if self.after_cut else None
-            facts = Facts(self.serials, inputs, bindings, readable)
-        scope = Scope(facts, self.literals, during_call=arrays is not None, in_region=False)
+            facts = Facts(serials, inputs, bindings, readable)
+        tracer = Tracer(facts, self.context.strict)
+        scope = Scope(self.context, tracer, dict(self.literals), during_call=arrays is not None)
         for (name, kind), value in zip(self.inputs.items(), inputs, strict=True):
             # A call may bring float64 for a float32 input, so that passes can absorb the cast.
             if isinstance(kind, TensorType):
-                value = Tensor(scope.tracer, value).cast(kind.dtype).value
+                value = Tensor(tracer, value).cast(kind.dtype).value
             scope.names[name] = value
-        outputs = scope.lower(self.nodes, self.outputs)
-        graph = Graph(tuple(inputs), tuple(scope.tracer.nodes), outputs, facts.equalities)
+        outputs = scope.lower(
+            self.nodes, self.outputs, stuck_at=self.nodes[0] if self.after_cut else None
+        )
+        graph = Graph(tuple(inputs), tuple(tracer.nodes), outputs, facts.equalities)
         return Variant(graph, facts.guard())
 
 
 def _observe(declared: Type, array: Any, bindings: Bindings, serials: Iterator[int]) -> Type:
     """The type of an argument, keeping each declared size that it agrees with."""
     if not isinstance(array, np.ndarray):
-        return OpaqueType(type(array).__name__)
+        return opaque_type(array) if declared == UNKNOWN else declared
     shape: list[Size] = []
     for axis, found in enumerate(array.shape):
         if isinstance(declared, TensorType):
@@ -78,50 +93,62 @@ def _observe(declared: Type, array: Any, bindings: Bindings, serials: Iterator[i
     return TensorType(array.dtype, tuple(shape))
 
 
+@dataclass
 class Scope:
     """One graph or region that is being lowered, and what its names stand for."""
 
-    def __init__(
-        self, facts: Facts, names: Mapping[str, Value], during_call: bool, in_region: bool
-    ) -> None:
-        self.tracer = Tracer(facts)
-        self.names = dict(names)
-        self.during_call = during_call
-        self.in_region = in_region
+    context: Context
+    tracer: Tracer
+    names: dict[str, Value]
+    during_call: bool
+    in_region: bool = False
 
-    def lower(self, nodes: Sequence[OnnxNode], outputs: Sequence[str]) -> tuple[Value, ...]:
-        for position, node in enumerate(nodes):
+    def lower(
+        self, nodes: Sequence[OnnxNode], outputs: Sequence[str], stuck_at: OnnxNode | None = None
+    ) -> tuple[Value, ...]:
+        """`stuck_at` has waited for the call already, and would gain nothing by waiting again."""
+        rest = deque(nodes)
+        while rest:
+            node, start = rest[0], len(self.tracer.nodes)
             self.tracer.origins = (node.label,)
-            start = len(self.tracer.nodes)
             try:
-                self._lower_node(node)
+                replacement = self._lower_node(node)
             except NeedsCall as question:
+                if node is stuck_at:
+                    raise UnsupportedError(f"{node.label}: {question} is never known.") from None
                 del self.tracer.nodes[start:]
-                return self._defer(nodes[position:], outputs, f"{question} of {node.label}")
+                return self._defer(tuple(rest), outputs, f"{question} of {node.label}")
+            rest.popleft()
+            rest.extendleft(reversed(replacement))
         return tuple(self.names[name] for name in outputs)
 
-    def _lower_node(self, node: OnnxNode) -> None:
+    def _lower_node(self, node: OnnxNode) -> Sequence[OnnxNode]:
+        """Gives the node's outputs their values, or gives nodes that will."""
         operands = [self.names[name] for name in node.reads]
         if any(value.type == UNKNOWN for value in operands):
             raise NeedsCall("the type of an operand")
         inputs = [Tensor(self.tracer, self.names[name]) if name else None for name in node.inputs]
         attributes = {
-            name: Subgraph(item, self, node.captures) if isinstance(item, OnnxGraph) else item
+            name: Subgraph(item, self) if isinstance(item, OnnxGraph) else item
             for name, item in node.attributes.items()
         }
         try:
-            if node.op_type != "Identity" and any(isinstance(v.type, OpaqueType) for v in operands):
-                raise UnsupportedError("only Identity can read a sequence or a map.")
-            results = registry.call(node, inputs, attributes)
-            results = results if isinstance(results, list | tuple) else [results]
+            found = registry.find(node, self.context.operators)
+            if found is None:
+                parts = schemas.body(node, [x and x.value.type for x in inputs])
+                registry.check_supported(parts, self.context.operators, "its definition")
+                return parts
+            results = registry.call(found, node, self.tracer, inputs, attributes)
+            if isinstance(results, OnnxGraph):
+                return splice(results, node, ())
             if any(node.outputs[len(results) :]):
                 raise Mismatch(f"it has {len(results)} outputs, not {len(node.outputs)}")
         except (Mismatch, TypeMismatch) as error:
             raise self._mismatch(node, operands, error) from None
         except (ModelError, UnsupportedError) as error:
             raise type(error)(f"{node.label}: {error}") from None
-        for name, result in zip(node.outputs, results, strict=False):
-            self.names[name] = result.value if isinstance(result, Tensor) else Constant.of(result)
+        self.names.update(zip(node.outputs, (y.value for y in results), strict=False))
+        return ()
 
     def _mismatch(self, node: OnnxNode, operands: list[Value], error: Exception) -> Exception:
         facts = self.tracer.facts
@@ -145,33 +172,30 @@ class Scope:
             literals,
             nodes,
             unfinished,
-            self.tracer.facts.serials,
+            self.context,
             after_cut=True,
         )
         needs = tuple(map(sizes.of, sorted(set().union(*map(symbols, live.values())))))
-        self.tracer.origins = tuple(node.label for node in nodes)
+        self.tracer.origins = tuple(dict.fromkeys(node.label for node in nodes))
         op = Defer(rest.lower, len(unfinished), needs, reason)
         live.update(zip(unfinished, self.tracer.emit(op, *operands.values()), strict=True))
         return tuple(live[name] for name in outputs)
 
 
+@dataclass(frozen=True)
 class Subgraph:
-    """A graph attribute, as the definition of If or Loop sees it."""
+    """A graph attribute, as a function of tensors."""
 
-    def __init__(self, graph: OnnxGraph, outer: Scope, captures: Sequence[str]) -> None:
-        self.graph = graph
-        self.tracer = outer.tracer
-        self._outer = outer
-        self._visible = {name: outer.names[name] for name in captures}
-        # Every region of a node takes these after its own inputs.
-        self.captured = {n: v for n, v in self._visible.items() if not isinstance(v, Literal)}
+    graph: OnnxGraph
+    outer: Scope
 
-    def lower(self, types: Sequence[Type]) -> Graph:
-        if len(types) != len(self.graph.inputs):
-            raise Mismatch(f"its subgraph takes {len(self.graph.inputs)} inputs, not {len(types)}")
-        own = {port.name: Value(kind) for port, kind in zip(self.graph.inputs, types, strict=True)}
-        captured = {name: Value(value.type) for name, value in self.captured.items()}
-        names = {**self._visible, **captured, **self.graph.constants, **own}
-        scope = Scope(self.tracer.facts, names, self._outer.during_call, in_region=True)
-        outputs = scope.lower(self.graph.nodes, [port.name for port in self.graph.outputs])
-        return Graph((*own.values(), *captured.values()), tuple(scope.tracer.nodes), outputs)
+    def __call__(self, *inputs: Tensor) -> list[Tensor]:
+        graph, tracer = self.graph, self.outer.tracer
+        if len(inputs) != len(graph.inputs):
+            raise Mismatch(f"its subgraph takes {len(graph.inputs)} inputs, not {len(inputs)}")
+        names = {name: self.outer.names[name] for name in graph.captures} | dict(graph.constants)
+        names |= {port.name: x.value for port, x in zip(graph.inputs, inputs, strict=True)}
+        scope, origins = replace(self.outer, names=names, in_region=True), tracer.origins
+        outputs = scope.lower(graph.nodes, [port.name for port in graph.outputs])
+        tracer.origins = origins
+        return [Tensor(tracer, value) for value in outputs]

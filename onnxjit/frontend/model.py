@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,23 +22,29 @@ class Declaration:
 
     name: str
     type_name: str  # such as tensor(float)
-    dtype: DType | None  # None unless it is a tensor
+    dtype: DType | None  # of the tensor, or of those within a container
     shape: tuple[int | str | None, ...] | None
+
+    @property
+    def containers(self) -> tuple[str, ...]:
+        """What is around the tensors, outermost first: optional, seq or map."""
+        return tuple(re.findall(r"(optional|seq|map)\(", self.type_name))
 
 
 @dataclass(frozen=True, eq=False)
 class OnnxNode:
-    name: str
+    name: str  # or that of its first output
     domain: str
     op_type: str
     opset: int
     inputs: tuple[str, ...]  # an omitted one is ""
     outputs: tuple[str, ...]
     attributes: Mapping[str, Any]
+    part_of: str = ""  # the label of the node whose definition this is from
 
     @property
     def label(self) -> str:
-        return f"{self.op_type} {self.name or next(iter(self.outputs), '')!r}"
+        return self.part_of or f"{self.op_type} {self.name!r}"
 
     @property
     def subgraphs(self) -> list[OnnxGraph]:

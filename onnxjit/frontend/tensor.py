@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from onnxjit.frontend.facts import Facts, Mismatch
+from onnxjit.frontend import formats
+from onnxjit.frontend.facts import Facts, Mismatch, NeedsCall
 from onnxjit.ir import builder, expr, folding, sizes
 from onnxjit.ir.expr import Expr
-from onnxjit.ir.graph import Constant, Primitive, Value
+from onnxjit.ir.graph import Constant, Literal, Node, Primitive, Value, symbols
 from onnxjit.ir.guard import equal
 from onnxjit.ir.sizes import Shape, Size
-from onnxjit.ir.types import INT64, Array, DType, TensorType
+from onnxjit.ir.structure import Host, Measure
+from onnxjit.ir.types import INT64, Array, DType, TensorType, Type, is_narrow, wide
 from onnxjit.ir.views import Reshape
 
 Body: TypeAlias = Callable[..., Expr]  # from loop indices to an element
@@ -24,17 +27,40 @@ _EAGER_FOLD = 256  # elements; enough for the shapes and axes that later operato
 class Tracer(builder.Builder):
     """Builds one graph, folding small results as it goes."""
 
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: Facts, strict: bool) -> None:
         super().__init__()
-        self.facts = facts
+        self.facts, self.strict = facts, strict
+        self.unrounded: dict[Value, Value] = {}  # what each narrow result was rounded from
+        self.items: dict[Value, list[Value]] = {}  # of the sequences whose length is known
+        self._of_sizes: dict[Value, Node] = {}  # results that depend on no tensor's contents
+        self._settled: dict[Value, Value] = {}
 
     def emit(self, op: Primitive, *inputs: Value) -> tuple[Value, ...]:
-        outputs = super().emit(op, *inputs)
-        small = all(v.array.size <= _EAGER_FOLD for v in inputs if isinstance(v, Constant))
-        if small and (folded := folding.fold(self.nodes[-1], _EAGER_FOLD)):
-            self.nodes.pop()
-            return (folded,)
+        outputs, node = super().emit(op, *inputs), self.nodes[-1]
+        if all(v.array.size <= _EAGER_FOLD for v in inputs if isinstance(v, Constant)):
+            if folded := folding.fold(node, _EAGER_FOLD):
+                self.nodes.pop()
+                return (folded,)
+            if all(isinstance(v, Literal) or v in self._of_sizes for v in inputs):
+                self._of_sizes |= dict.fromkeys(outputs, node)
         return outputs
+
+    def settled(self, value: Value) -> Value:
+        """As a literal, if only comparisons of sizes stood in the way. The guard takes those on."""
+        if value not in self._settled and (node := self._of_sizes.get(value)):
+            node = node.reading({operand: self.settled(operand) for operand in node.inputs})
+            with contextlib.suppress(NeedsCall):
+                self._settled[value] = folding.fold(node, _EAGER_FOLD, self.facts.guess) or value
+        return self._settled.get(value, value)
+
+    def host(
+        self, name: str, function: Callable[..., Any], inputs: Sequence[Tensor], *types: Type
+    ) -> list[Tensor]:
+        """Calls Python. A symbol in `types` that no input has is found from the results."""
+        known = set().union(*(symbols(x.value) for x in inputs))
+        fresh = sorted(set().union(*(symbols(Value(kind)) for kind in types)) - known)
+        results = self.emit(Host(name, function, types, tuple(fresh)), *(x.value for x in inputs))
+        return [Tensor(self, value) for value in results]
 
     def apply(self, op: Primitive, *inputs: Tensor) -> Tensor:
         (output,) = self.emit(op, *(x.value for x in inputs))
@@ -133,7 +159,51 @@ class Tensor:
         return self.map(lambda x: expr.apply(op, x))
 
     def cast(self, dtype: DType) -> Tensor:
-        return self if dtype == self.dtype else self.map(lambda x: x.cast(dtype))
+        if dtype == self.dtype:
+            return self
+        if is_narrow(dtype):
+            return self.widened().map(lambda x: formats.encode(x, dtype))
+        return (
+            self.widened().cast(dtype)
+            if is_narrow(self.dtype)
+            else self.map(lambda x: x.cast(dtype))
+        )
+
+    def widened(self) -> Tensor:
+        """In a type that kernels compute with."""
+        if not is_narrow(self.dtype):
+            return self
+        if self.known is not None:
+            return self.tracer.constant(self.known.astype(wide(self.dtype)))
+        unrounded = self.tracer.unrounded.get(self.value)
+        result = Tensor(self.tracer, unrounded) if unrounded else self.map(formats.decode)
+        self.facts.widened[result.value] = self.value
+        return result
+
+    def narrowed(self, dtype: DType) -> Tensor:
+        """A cast whose rounding the next operator may skip."""
+        result = self.cast(dtype)
+        if is_narrow(dtype) and not self.tracer.strict:
+            self.tracer.unrounded[result.value] = self.cast(wide(dtype)).value
+        return result
+
+    def scalar(self, role: str) -> Tensor:
+        problem = f"its {role} has shape {sizes.show(self.shape)}, not one element"
+        self.facts.require(equal(self.size, 1), problem)
+        return self.reshape()
+
+    def require_shape(self, shape: Shape, role: str) -> None:
+        problem = f"its {role} has shape {sizes.show(self.shape)}, not {sizes.show(shape)}"
+        if self.rank != len(shape):
+            raise Mismatch(problem)
+        for own, size in zip(self.shape, shape, strict=True):
+            self.facts.require(equal(own, size), problem)
+
+    def measured(self, name: str) -> Size:
+        """A scalar's value, or 0 if it is negative, as a new size."""
+        symbol = self.facts.fresh(name)
+        self.tracer.emit(Measure(symbol), self.value)
+        return sizes.of(symbol)
 
     def reshape(self, *shape: Size) -> Tensor:
         return self if shape == self.shape else self.tracer.apply(Reshape(shape), self)
@@ -146,6 +216,11 @@ class Tensor:
             (self.shape[axis] for axis in order),
             lambda *at: self[[at[order.index(axis)] for axis in range(self.rank)]],
         )
+
+    def moved(self, source: int, target: int) -> Tensor:
+        order = [axis for axis in range(self.rank) if axis != self.axis(source)]
+        order.insert(self.axis(target), self.axis(source))
+        return self if order == sorted(order) else self.transpose(*order)
 
     def reduce(self, operation: str, axes: int | Iterable[int], keepdims: bool) -> Tensor:
         reduced = sorted({self.axis(a) for a in ([axes] if isinstance(axes, int) else axes)})
@@ -213,18 +288,18 @@ def combine(op: str, x: Tensor, other: Operand) -> Tensor:
 def numbers(operand: Integers) -> list[int]:
     """Integers that shape the lowering itself, such as axes."""
     if isinstance(operand, Tensor):
-        return operand.facts.value(_integral(operand).value).ravel().tolist()
+        return operand.facts.value(_integral(operand)).ravel().tolist()
     return operand
 
 
 def extents(operand: Integers) -> list[Size]:
     """Integers that may stay symbolic, such as the sizes of a shape."""
     if isinstance(operand, Tensor):
-        return operand.facts.elements(_integral(operand).value)
+        return operand.facts.elements(_integral(operand))
     return list(operand)
 
 
-def _integral(operand: Tensor) -> Tensor:
+def _integral(operand: Tensor) -> Value:
     if operand.dtype.kind not in "iu":
         raise Mismatch(f"needs integers where it has {operand.value.type}")
-    return operand
+    return operand.tracer.settled(operand.value)

@@ -40,6 +40,7 @@ class Conv(Product):
 
     windows: tuple[Window, ...]
     groups: int
+    exact: bool = False  # it sums whole numbers, so no strategy may round
 
     def shape(self, x: Shape, w: Shape) -> Shape:
         return (x[0], *map(Window.outputs, self.windows, x[1:-1]), w[-1])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.graph import Node
+from onnxjit.ir.jumps import Move
 from onnxjit.ir.loops import Map, Reduce, Rows
 from onnxjit.ir.matmul import MatMul, Product
 from onnxjit.ir.scalars import SCALARS
@@ -27,4 +28,6 @@ def flops(node: Node) -> Size:
 
 def traffic(node: Node) -> Size:
     """The bytes of its operands and results."""
+    if isinstance(node.op, Move):
+        return 2 * node.inputs[0].tensor.size * node.output.dtype.itemsize
     return sum(value.tensor.size * value.dtype.itemsize for value in node.inputs + node.outputs)

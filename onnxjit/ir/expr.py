@@ -1,8 +1,8 @@
 """Scalar expressions: the bodies of loops.
 
-An expression is a constant, a symbolic integer, a load from a tensor, a cast, or a row of the
-scalar table applied to other expressions. Expressions are interned, so equal ones are identical
-and a body is a graph whose shared parts are computed once.
+An expression is a constant, a symbolic integer, a load from a tensor, a cast, a view of bits as
+another type, or a row of the scalar table applied to other expressions. Expressions are interned,
+so equal ones are identical and a body is a graph whose shared parts are computed once.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import numpy as np
 from onnxjit.ir import sizes
 from onnxjit.ir.scalars import SCALARS
 from onnxjit.ir.sizes import Poly, Size, Variable
-from onnxjit.ir.types import BOOL, INT64, DType, dtype_name
+from onnxjit.ir.types import BOOL, INT64, DType, dtype_name, is_narrow, stored
 
 
 class Expr:
@@ -84,6 +84,21 @@ class Expr:
     def __or__(self, other: Operand) -> Expr:
         return apply("or", self, other)
 
+    def __xor__(self, other: Operand) -> Expr:
+        return apply("xor", self, other)
+
+    def __invert__(self) -> Expr:
+        return apply("not", self)
+
+    def __lshift__(self, other: Operand) -> Expr:
+        return apply("shl", self, other)
+
+    def __rshift__(self, other: Operand) -> Expr:
+        return apply("shr", self, other)
+
+    def clip(self, low: Operand, high: Operand) -> Expr:
+        return apply("min", apply("max", self, low), high)
+
     def equals(self, other: Operand) -> Expr:
         return apply("eq", self, other)
 
@@ -92,6 +107,9 @@ class Expr:
 
     def cast(self, dtype: DType) -> Expr:
         return self if dtype == self.dtype else Expr("cast", dtype, (self,))
+
+    def view(self, dtype: DType) -> Expr:
+        return self if dtype == self.dtype else Expr("view", dtype, (self,))
 
 
 Operand: TypeAlias = Expr | Poly | int | float
@@ -106,6 +124,8 @@ def const(value: Any, dtype: DType) -> Expr:
         return index(value).cast(dtype)
     if dtype == INT64:
         return index(int(value))
+    if is_narrow(dtype):
+        return const(np.array(value).astype(dtype).view(stored(dtype)), stored(dtype)).view(dtype)
     return Expr("const", dtype, detail=np.array(value, dtype).item())
 
 

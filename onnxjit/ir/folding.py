@@ -13,22 +13,36 @@ from onnxjit.ir import guard, sizes
 from onnxjit.ir.expr import Expr, walk
 from onnxjit.ir.forest import Forest
 from onnxjit.ir.graph import Constant, Literal, Node, Sizes, concrete, symbols
-from onnxjit.ir.loops import Compact, Map, Reduce
+from onnxjit.ir.loops import Map, Reduce
 from onnxjit.ir.matmul import Product
+from onnxjit.ir.sequential import Accumulate, Compact, Sort
 from onnxjit.ir.sizes import Axis, Size, Variable
+from onnxjit.ir.structure import Find
 from onnxjit.ir.types import Array, TensorType
 from onnxjit.ir.views import Check, Concat, Reshape
 
 MOST_SYMBOLIC = 64  # elements; shapes are shorter than this
-_FOLDABLE = (Map, Reduce, Compact, Reshape, Concat, Check, Product, Forest)
+_FOLDABLE = (Map, Reduce, Compact, Accumulate, Sort, Reshape, Concat, Check, Product, Forest, Find)
+
+Judge = Callable[[guard.Condition], bool]
 
 
 class _NotSymbolic(Exception):
     pass
 
 
-def fold(node: Node, growth: int) -> Literal | None:
-    """The node's result, if it is known and has at most `growth` more elements than its inputs."""
+def _proven(condition: guard.Condition) -> bool:
+    truth = condition.truth({})
+    if truth is None:
+        raise _NotSymbolic
+    return truth
+
+
+def fold(node: Node, growth: int, holds: Judge = _proven) -> Literal | None:
+    """The node's result, if it is known and has at most `growth` more elements than its inputs.
+
+    `holds` answers comparisons of sizes.
+    """
     if not isinstance(node.op, _FOLDABLE) or not all(isinstance(v, Literal) for v in node.inputs):
         return None
     space = node.op.space if isinstance(node.op, Reduce) else node.output.shape
@@ -36,7 +50,7 @@ def fold(node: Node, growth: int) -> Literal | None:
         return None
     work = sizes.evaluate(sizes.product(space), {})
     if symbols(node):
-        return _fold_sizes(node) if work <= MOST_SYMBOLIC else None
+        return _fold_sizes(node, holds) if work <= MOST_SYMBOLIC else None
     arrays = [value.array for value in node.inputs if isinstance(value, Constant)]
     if work > growth + sum(array.size for array in arrays):
         return None
@@ -62,7 +76,7 @@ def contents(value: Literal) -> Array:
     return (array.astype(np.int64) if array.dtype.kind == "f" else array).astype(object)
 
 
-def _fold_sizes(node: Node) -> Literal | None:
+def _fold_sizes(node: Node, holds: Judge) -> Literal | None:
     op, kind = node.op, node.output.tensor
     if any(v.dtype.kind not in "bif" for v in (*node.inputs, node.output)):
         return None
@@ -80,7 +94,7 @@ def _fold_sizes(node: Node) -> Literal | None:
     try:
         for point in np.ndindex(elements.shape):
             at: dict[Variable, Size] = {Axis(n): i for n, i in enumerate(point)}
-            elements[point] = _element(op.body, at, operands)
+            elements[point] = _element(op.body, at, operands, holds)
     except _NotSymbolic:
         return None
     if isinstance(op, Map):
@@ -96,7 +110,7 @@ def _is_whole(array: Array) -> bool:
     return bool(((np.abs(array) <= 1024) & (array == np.rint(array))).all())
 
 
-def _element(body: Expr, at: dict[Variable, Size], operands: list[Array]) -> Any:
+def _element(body: Expr, at: dict[Variable, Size], operands: list[Array], holds: Judge) -> Any:
     values: dict[Expr, Any] = {}
     for part in walk(body):
         args = [values[arg] for arg in part.args]
@@ -110,16 +124,11 @@ def _element(body: Expr, at: dict[Variable, Size], operands: list[Array]) -> Any
             values[part] = args[0] + 0
         elif part.op in _RULES:
             values[part] = _RULES[part.op](*args)
+        elif part.op in _COMPARISONS:
+            values[part] = _COMPARISONS[part.op](holds, *args)
         else:
             raise _NotSymbolic
     return values[body]
-
-
-def _proven(condition: guard.Condition) -> bool:
-    truth = condition.truth({})
-    if truth is None:
-        raise _NotSymbolic
-    return truth
 
 
 def _unsigned(rule: Callable[[Any, Any], Size]) -> Callable[[Size, Size], Size]:
@@ -140,11 +149,13 @@ _RULES: dict[str, Callable[..., Any]] = {
     "neg": operator.neg,
     "quotient": _unsigned(operator.floordiv),
     "remainder": _unsigned(operator.mod),
-    "eq": lambda a, b: _proven(guard.equal(a, b)),
-    "ne": lambda a, b: not _proven(guard.equal(a, b)),
-    "lt": lambda a, b: not _proven(guard.at_least(a, b)),
-    "le": lambda a, b: _proven(guard.at_least(b, a)),
-    "max": lambda a, b: a if _proven(guard.at_least(a, b)) else b,
-    "min": lambda a, b: b if _proven(guard.at_least(a, b)) else a,
     "where": lambda condition, a, b: a if condition else b,
+}
+_COMPARISONS: dict[str, Callable[[Judge, Size, Size], Any]] = {
+    "eq": lambda holds, a, b: holds(guard.equal(a, b)),
+    "ne": lambda holds, a, b: not holds(guard.equal(a, b)),
+    "lt": lambda holds, a, b: not holds(guard.at_least(a, b)),
+    "le": lambda holds, a, b: holds(guard.at_least(b, a)),
+    "max": lambda holds, a, b: a if holds(guard.at_least(a, b)) else b,
+    "min": lambda holds, a, b: b if holds(guard.at_least(a, b)) else a,
 }

@@ -11,7 +11,7 @@ import numpy as np
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Graph
 from onnxjit.ir.sizes import Bindings, Size, Symbol
-from onnxjit.ir.types import Array, TensorType, Type
+from onnxjit.ir.types import UNKNOWN, Array, TensorType, Type, opaque_type
 
 
 class Condition(NamedTuple):
@@ -56,7 +56,7 @@ class Guard:
         """The value of every symbol for these inputs, or None if they fail the guard."""
         bindings = dict(outer)
         for kind, array in zip(self.types, inputs, strict=True):
-            if isinstance(kind, TensorType) and not _fits(kind, array, bindings):
+            if not _fits(kind, array, bindings):
                 return None
         for number, symbols in self.elements.items():
             if inputs[number].size != len(symbols):
@@ -67,7 +67,9 @@ class Guard:
         return bindings if all(c.truth(bindings) for c in self.conditions) else None
 
 
-def _fits(kind: TensorType, array: Any, bindings: Bindings) -> bool:
+def _fits(kind: Type, array: Any, bindings: Bindings) -> bool:
+    if not isinstance(kind, TensorType):
+        return kind == UNKNOWN or str(kind) == str(opaque_type(array))
     if not isinstance(array, np.ndarray):
         return False
     if array.dtype != kind.dtype or array.ndim != len(kind.shape):

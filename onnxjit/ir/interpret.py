@@ -46,6 +46,8 @@ def interpret(body: Expr, space: Shape, bindings: Bindings, operands: Sequence[A
                     value = operands[part.detail][tuple(args)]
                 case "cast":
                     value = convert(args[0], part.dtype)
+                case "view":
+                    value = args[0].view(part.dtype)
                 case _:
                     value = SCALARS[part.op].numpy(*args)
             values[part] = np.asarray(value, part.dtype)

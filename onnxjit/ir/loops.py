@@ -10,8 +10,8 @@ from onnxjit.ir import scalars, sizes
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Graph, Primitive
 from onnxjit.ir.interpret import interpret
-from onnxjit.ir.sizes import Bindings, Shape, Size
-from onnxjit.ir.types import FLOAT64, INT64, Array, TensorType, Type
+from onnxjit.ir.sizes import Bindings, Shape
+from onnxjit.ir.types import FLOAT64, Array, TensorType, Type
 
 
 @dataclass(frozen=True)
@@ -61,19 +61,6 @@ class Reduce(Primitive):
 
     def describe(self) -> str:
         return f"{self.operation} over {sizes.show(self.extents)}"
-
-
-@dataclass(frozen=True)
-class Compact(Primitive):
-    """The flat positions of the true elements of a mask, of which there are exactly `count`."""
-
-    count: Size
-
-    def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
-        return (TensorType(INT64, (self.count,)),)
-
-    def evaluate(self, bindings: Bindings, /, *inputs: Array) -> list[Array]:
-        return [np.flatnonzero(inputs[0])]
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,8 @@ def _body(body: Expr, operands: list[str]) -> str:
             text[part] = name + sizes.show(args) * bool(args)
         elif part.op == "cast":
             text[part] = f"{dtype_name(part.dtype)}({args[0]})"
+        elif part.op == "view":
+            text[part] = f"as_{part.dtype}({args[0]})"
         elif SCALARS[part.op].template.startswith("{"):
             grouped = (f"({text[arg]})" if arg in infix else text[arg] for arg in part.args)
             text[part] = SCALARS[part.op].template.format(*grouped)

@@ -1,9 +1,11 @@
-"""Primitives that run on the host: control flow, Python calls, and facts found at run time."""
+"""Primitives that are not kernels: control flow, Python calls, and facts found at run time."""
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,27 +14,51 @@ from onnxjit.errors import InputError
 from onnxjit.ir.graph import Graph, Primitive, Value, concrete, symbols
 from onnxjit.ir.guard import Variant
 from onnxjit.ir.sizes import Bindings, Shape, Symbol
-from onnxjit.ir.types import UNKNOWN, TensorType, Type
+from onnxjit.ir.types import INT64, UNKNOWN, TensorType, Type
 
 Region: TypeAlias = Callable[..., Sequence[Any]]  # (bindings, *inputs) to outputs
 
 
 @dataclass(frozen=True)
 class Host(Primitive):
-    """A Python function with one result, for work on strings and containers."""
+    """A Python function, for work on strings and containers. Several results come as a sequence."""
 
     name: str
     function: Callable[..., Any]
-    type: Type
+    types: tuple[Type, ...]
+    fresh: tuple[Symbol, ...] = ()  # the sizes in `types` that the results reveal
 
     def infer(self, *inputs: Type) -> tuple[Type, ...]:
-        return (self.type,)
+        return self.types
 
-    def evaluate(self, bindings: Bindings, /, *inputs: Any) -> list[Any]:
-        return [self.function(*inputs)]
+    def evaluate(self, bindings: Bindings, /, *inputs: Any) -> Sequence[Any]:
+        results = self.function(*inputs)
+        return (results,) if len(self.types) == 1 else results
+
+    def binds(self) -> tuple[Symbol, ...]:
+        return self.fresh
 
     def describe(self) -> str:
         return self.name
+
+
+@dataclass(frozen=True, eq=False)
+class Find(Primitive):
+    """The number that `places` gives each string, or `absent`."""
+
+    places: Mapping[str, int]
+    absent: int
+
+    def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
+        return (TensorType(INT64, inputs[0].shape),)
+
+    def evaluate(self, bindings: Bindings, /, *inputs: Any) -> Sequence[Any]:
+        (strings,) = inputs
+        found = map(self.places.get, strings.ravel().tolist(), repeat(self.absent))
+        return (np.fromiter(found, INT64, strings.size).reshape(strings.shape),)
+
+    def describe(self) -> str:
+        return f"among {len(self.places)} strings"
 
 
 @dataclass(frozen=True)
@@ -45,7 +71,7 @@ class Measure(Primitive):
         return ()
 
     def evaluate(self, bindings: Bindings, /, *inputs: Any) -> list[Any]:
-        bindings[self.symbol] = int(inputs[0])
+        bindings[self.symbol] = max(int(inputs[0]), 0)
         return []
 
     def binds(self) -> tuple[Symbol, ...]:
@@ -102,12 +128,12 @@ class Loop(Control):
     def run(self, regions: Mapping[str, Region], bindings: Bindings, *inputs: Any) -> Sequence[Any]:
         split = 1 + self.carried
         state, fixed = inputs[1 : 1 + split], inputs[1 + split :]
-        state = tuple(np.array(value) for value in state)  # results never alias operands
+        state = tuple(map(copy.copy, state))  # results never alias operands
         slices = []
         for trip in range(inputs[0].item()):
             if not state[0].item():
                 break
-            results = regions["body"](bindings, np.array(trip, np.int64), *state, *fixed)
+            results = regions["body"](bindings, np.array(trip, INT64), *state, *fixed)
             state = tuple(results[:split])
             slices.append(results[split:])
         stacked = [

@@ -21,7 +21,25 @@ FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 STRING: DType = np.dtype(object)
 
+# What kernels compute with, and strings. Any other type is narrow: they only move its bits.
 DTYPES = {np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 O".split()}  # noqa: SIM905
+
+
+def is_narrow(dtype: DType) -> bool:
+    """Whether it is float16, bfloat16, or a float or integer of at most 8 bits from ml_dtypes."""
+    return dtype not in DTYPES and dtype.itemsize <= 2
+
+
+def wide(dtype: DType) -> DType:
+    """The type in which values of `dtype` are computed with."""
+    if not is_narrow(dtype):
+        return dtype
+    return FLOAT32 if "float" in dtype.name else np.dtype(dtype.name.rstrip("24") + "8")
+
+
+def stored(dtype: DType) -> DType:
+    """The type that a kernel sees in memory."""
+    return np.dtype(f"u{dtype.itemsize}") if is_narrow(dtype) else dtype
 
 
 def dtype_name(dtype: DType) -> str:
@@ -51,6 +69,16 @@ class OpaqueType:
         return self.description
 
 
+@dataclass(frozen=True)
+class MapType(OpaqueType):
+    values: DType
+
+
 Type: TypeAlias = TensorType | OpaqueType
 
 UNKNOWN = OpaqueType("unknown")  # whatever reads such a value is lowered once the call has it
+SEQUENCE, NOTHING = OpaqueType("list"), OpaqueType("nonetype")
+
+
+def opaque_type(item: object) -> OpaqueType:
+    return OpaqueType(type(item).__name__.lower())

@@ -23,6 +23,7 @@ from onnxjit.passes.padding import fold_padding
 from onnxjit.passes.rows import fuse_rows
 from onnxjit.passes.scalers import fold_scalers
 from onnxjit.passes.shapes import infer_shapes
+from onnxjit.passes.strings import encode_strings
 from onnxjit.passes.thresholds.absorb import absorb_into_thresholds
 from onnxjit.passes.thresholds.cuts import reduce_to_cuts
 from onnxjit.passes.thresholds.ranks import rank_thresholds
@@ -33,6 +34,7 @@ Pass = Callable[[Graph], Graph]
 
 PASSES: list[Pass] = [
     infer_shapes,
+    encode_strings,
     sink_transposes,
     simplify_views,
     fold_constants,

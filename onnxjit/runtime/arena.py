@@ -12,6 +12,12 @@ class Lifetime(NamedTuple):
     first: int  # the step that writes the buffer
     last: int  # the last step that reads it
 
+    def around(self, top: int, end: int) -> Lifetime:
+        """What enters or leaves a loop from step `top` to step `end` must last through it all."""
+        if self.first < top <= self.last or self.first <= end < self.last:
+            return Lifetime(min(self.first, top), max(self.last, end))
+        return self
+
 
 def round_up(size: int) -> int:
     return size + -size % ALIGNMENT

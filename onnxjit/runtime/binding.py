@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import copy
 import numbers
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from ml_dtypes import iinfo
 
 from onnxjit.errors import InputError
 from onnxjit.ir.sizes import show
-from onnxjit.ir.types import FLOAT64, STRING, Array, DType, dtype_name
+from onnxjit.ir.types import FLOAT64, STRING, Array, DType, dtype_name, wide
 from onnxjit.ports import Port
 
 
 def in_order(ports: Sequence[Port], inputs: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
     """One argument for each port, from positions, keywords, or one mapping of names."""
-    if len(inputs) == 1 and isinstance(inputs[0], Mapping):
+    if len(inputs) == 1 and isinstance(inputs[0], Mapping) and _names_inputs(ports, inputs[0]):
         named = {**inputs[0], **named}
         inputs = []
     names = [port.name for port in ports]
@@ -29,12 +32,22 @@ def in_order(ports: Sequence[Port], inputs: Sequence[Any], named: Mapping[str, A
         if name not in rest:
             problem = "was given twice" if name in names else "is not in the model"
             raise InputError(f"input {name!r} {problem}. The inputs are {names}.")
+    named = {port.name: None for port in ports if "optional" in port.containers} | dict(named)
     if missing := [name for name in rest if name not in named]:
         raise InputError(f"input {missing[0]!r} is missing. The inputs are {names}.")
     return [*inputs, *(named[name] for name in rest)]
 
 
-def convert(port: Port, given: Any, keep_float64: bool = False) -> Array:
+def _names_inputs(ports: Sequence[Port], given: Mapping[Any, Any]) -> bool:
+    """False if the mapping is itself the first input."""
+    if not ports or "map" not in ports[0].containers:
+        return True
+    return isinstance(given.get(ports[0].name), Mapping | list)
+
+
+def convert(port: Port, given: Any, keep_float64: bool = False) -> Any:
+    if port.containers:
+        return _as_container(port, given)
     assert port.dtype is not None
     array = given if type(given) is np.ndarray else _as_array(port, given)
     if array.dtype != port.dtype or port.dtype == STRING:
@@ -43,9 +56,26 @@ def convert(port: Port, given: Any, keep_float64: bool = False) -> Array:
     return np.asarray(_in_shape(port, array), order="C")
 
 
-def converts_blindly(given: Any, converted: Array) -> bool:
+def _as_container(port: Port, given: Any) -> Any:
+    """A new list or dict, so that no output shares anything with the caller's."""
+    kind, inner = port.containers[0], replace(port, containers=port.containers[1:])
+    if kind == "optional":
+        return None if given is None else convert(inner, given)
+    if kind == "seq" and isinstance(given, list | tuple | np.ndarray):
+        return [copy.copy(convert(inner, item)) for item in given]
+    if kind == "map" and isinstance(given, list) and len(given) == 1:  # as skl2onnx's users write
+        return _as_container(port, given[0])
+    if kind == "map" and isinstance(given, Mapping) and not inner.containers:
+        return dict(zip(given, convert(inner, list(given.values())).tolist(), strict=True))
+    needed = "a list" if kind == "seq" else "a dict"
+    raise InputError(f"input {port.name!r} must be {needed}, not {type(given).__name__}.")
+
+
+def converts_blindly(given: Any, converted: Any) -> bool:
     """Whether every array laid out like `given` converts, whatever it holds."""
-    if type(given) is not np.ndarray or given.dtype.kind not in "biuf":
+    if type(given) is not np.ndarray or type(converted) is not np.ndarray:
+        return False
+    if given.dtype.kind not in "biuf":
         return False
     return converted.dtype.kind == "f" or np.can_cast(given.dtype, converted.dtype)
 
@@ -63,7 +93,7 @@ def _as_array(port: Port, given: Any) -> Array:
 
 def _as_strings(port: Port, array: Array) -> Array:
     array = array.astype(STRING, copy=False)
-    for item in array.flat:
+    for item in array.ravel().tolist():
         if not isinstance(item, str):
             raise InputError(f"input {port.name!r} holds {item!r}, but the model needs strings.")
     return array
@@ -74,12 +104,14 @@ def _as_numbers(port: Port, array: Array, dtype: DType) -> Array:
         needed = dtype_name(dtype)
         return InputError(f"input {port.name!r} holds {item!r}, but the model needs {needed}.")
 
+    if array.dtype.type.__module__ == "ml_dtypes":
+        array = array.astype(wide(array.dtype))
     if array.dtype.kind not in "biuf":
         for item in array.flat:
             if not isinstance(item, numbers.Real | np.bool_) or isinstance(item, np.timedelta64):
                 raise refuse(item.item() if isinstance(item, np.str_) else item)
-    if dtype.kind != "f" and not np.can_cast(array.dtype, dtype):
-        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if wide(dtype).kind != "f" and not np.can_cast(array.dtype, dtype):
+        low, high = (0, 1) if dtype.kind == "b" else (iinfo(dtype).min, iinfo(dtype).max)
         exact = array.astype(FLOAT64) if array.dtype.kind == "f" else array
         with np.errstate(invalid="ignore"):
             fits = np.asarray((exact >= low) & (exact < high + 1) & (exact % 1 == 0), bool)

@@ -20,7 +20,7 @@ Optimizer = Callable[[Graph, set[Symbol]], Graph]
 
 _NATIVE = Path(native.__file__).read_text("utf-8")
 # Unlike PYFUNCTYPE, this lets go of the GIL for the length of the call.
-_DRIVE = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+_DRIVE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
 
 
 class Workspace(NamedTuple):

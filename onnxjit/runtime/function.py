@@ -75,7 +75,7 @@ class Function:
         if run := self._ready.get(layout):
             return run(*given)
         arrays = self._convert(given)
-        shapes = tuple((array.shape, array.dtype) for array in arrays)
+        shapes: Any = tuple((x.shape, x.dtype) if type(x) is ndarray else type(x) for x in arrays)
         if not (run := self._by_shape.get(shapes)):
             program, bindings = self._specializer.select(arrays, {})
             run = remember(self._by_shape, shapes, program.prepare(bindings))
@@ -102,4 +102,6 @@ def _layout(given: Sequence[Any]) -> Hashable:
 def _show(port: Port) -> str:
     kind = "" if port.dtype is None else dtype_name(port.dtype)
     kind += "" if port.shape is None else show(port.shape)
+    for container in reversed(port.containers):
+        kind = f"{container}({kind})"
     return f"{port.name}: {kind}" if kind else port.name

@@ -26,9 +26,11 @@ from onnxjit.codegen.cpu.simd.system import (
     words_at,
 )
 
-# A plan: this header, then for each step its own header and (base, offset) for each argument.
-STEPS, PORTS, THREADS, POOL, SCRATCH, SCRATCH_PITCH, PLAN_HEADER = range(7)
-KERNEL, WORK, CHUNK, ARGUMENTS, STEP_HEADER = range(5)
+# A plan: this header, then for each step its own header and (base, offset) for each argument, and
+# last a step with no kernel. HOME, NEXT and JUMP are bytes from the step to the plan's header, to
+# the next step, and to the step that follows if the kernel does not give 0.
+FUEL, PORTS, THREADS, POOL, SCRATCH, SCRATCH_PITCH, PLAN_HEADER = range(7)
+KERNEL, HOME, NEXT, JUMP, COST, WORK, CHUNK, ARGUMENTS, STEP_HEADER = range(9)
 
 # A workspace starts with the bases, then one step's arguments. Base 0 is zero.
 ARENA_BASE, FIRST_PORT_BASE = 1, 2
@@ -64,17 +66,25 @@ def take_chunks(pool: Any, thread: int) -> bool:
             worked = True
 
 
-def drive(plan_address: int, arrays: int, workspace: int) -> int:
-    """Runs a plan on a tuple of input and output arrays. Gives 0, or 1 + the step that failed."""
-    plan, bases = words_at(plan_address), words_at(workspace)
+def drive(address: int, arrays: int, workspace: int) -> int:
+    """Runs a plan on a tuple of input and output arrays, from the step at `address`.
+
+    It gives 0 at the end, or minus the address of a step that failed. Once the steps' costs have
+    used up the fuel it gives the address to go on from, so that Python can answer a signal.
+    """
+    step, bases = words_at(address), words_at(workspace)
+    plan = words_at(address + step[HOME])
     bases[0], bases[ARENA_BASE] = 0, workspace
     for port in range(plan[PORTS]):
         bases[FIRST_PORT_BASE + port] = array_data(arrays, port)
     block = words_at(workspace + 8 * (FIRST_PORT_BASE + plan[PORTS]))
     pool, scratch = words_at(plan[POOL]), workspace + plan[SCRATCH]
 
-    step = words_at(plan_address + 8 * PLAN_HEADER)
-    for number in range(plan[STEPS]):
+    fuel = plan[FUEL]
+    while step[KERNEL]:
+        if fuel < 0:
+            return address_of(step)
+        fuel, onward = fuel - step[COST], step[NEXT]
         for argument in range(step[ARGUMENTS]):
             at = STEP_HEADER + 2 * argument
             block[argument] = bases[step[at]] + step[at + 1]
@@ -97,8 +107,10 @@ def drive(plan_address: int, arrays: int, workspace: int) -> int:
                     acquire(pool[NAP_LOCK], NAP)
             atomic_swap(pool, BUSY, 0)
         elif call_kernel(step[KERNEL], 0, step[WORK], scratch, address_of(block)):
-            return number + 1
-        step = words_at(address_of(step) + 8 * (STEP_HEADER + 2 * step[ARGUMENTS]))
+            onward = step[JUMP]
+            if not onward:
+                return -address_of(step)
+        step = words_at(address_of(step) + onward)
     return 0
 
 

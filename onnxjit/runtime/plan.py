@@ -5,9 +5,10 @@ from __future__ import annotations
 import ctypes
 import functools
 import time
-from collections.abc import Callable, Sequence
-from itertools import starmap
-from typing import Any, NoReturn
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, starmap
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -15,8 +16,10 @@ from onnxjit.codegen.kernel import Address, Argument, Kernel, Launch
 from onnxjit.errors import InputError
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Literal, Value, concrete
+from onnxjit.ir.jumps import Jump
 from onnxjit.ir.sizes import Bindings, Size
 from onnxjit.ir.types import Array
+from onnxjit.ir.views import Check
 from onnxjit.runtime import native
 from onnxjit.runtime.arena import lay_out, round_up
 from onnxjit.runtime.engine import Workspace
@@ -26,8 +29,17 @@ from onnxjit.runtime.threads import POOL
 LEAST_SHARE = 8_000_000  # picoseconds of work that repay handing it to another core
 CHUNKS_PER_THREAD = 8  # so that a slow or late thread leaves little for the others to wait on
 MOST_KEPT = 1 << 28  # bytes of workspace held between calls
+FUEL = 2 * 10**11  # picoseconds of estimated work between chances to answer Ctrl-C
+STEP_COST = 10_000  # picoseconds that the driver spends on any step
 
 Runner = Callable[..., Sequence[Any]]
+
+
+class Timing(NamedTuple):
+    task: Task
+    launch: Launch
+    runs: int
+    seconds: float  # in all
 
 
 class Plan:
@@ -37,10 +49,7 @@ class Plan:
         self._arrays: list[Array] = []  # whatever the table points to lives as long as it does
         self._outputs = [(concrete(v.shape, bindings), v.dtype) for v in segment.outputs]
 
-        chosen = [(task, min(task.step, key=self._duration)) for task in segment.tasks]
-        chosen = [(task, launch) for task, launch in chosen if self._number(launch.work)]
-        self._chosen = chosen
-        launches = [launch for _, launch in chosen]
+        launches = [min(task.step, key=self._duration) for task in segment.tasks]
         shared = any(self._chunk(launch) < self._number(launch.work) for launch in launches)
         self._threads = segment.engine.threads if shared else 1
 
@@ -56,46 +65,60 @@ class Plan:
         if self._total_bytes() >= 1 << 62:
             self._too_large()
 
-        words = [len(launches), len(segment.ports), self._threads, POOL.address, scratch, pitch]
-        for launch in launches:
-            work, arguments = self._number(launch.work), launch.arguments
-            words += [segment.entries[launch.kernel], work, self._chunk(launch), len(arguments)]
-            words += [word for argument in arguments for word in self._locate(argument)]
+        header = [FUEL, len(segment.ports), self._threads, POOL.address, scratch, pitch]
+        self._steps: dict[int, tuple[Task, Launch]] = {}  # by their offsets in the table
+        words = [*header, *self._step_words(launches)]
         self._table = np.array([word & (1 << 64) - 1 for word in words], np.uint64)
-        self._address = self._table.ctypes.data
 
     def runner(self) -> Runner:
         """The function from inputs to outputs. It is on the path of every call, so it is lean."""
-        return self._runner(self._segment.engine.drive)
+        return self._runner(self._segment.engine.drive, self._table)
 
-    def run_in_steps(
-        self, inputs: Sequence[Array]
-    ) -> tuple[Sequence[Array], list[tuple[Task, Launch, float]]]:
-        """The outputs, and the seconds that each step took."""
-        timed = []
+    def run_in_steps(self, inputs: Sequence[Array]) -> tuple[Sequence[Array], list[Timing]]:
+        """The outputs, and a timing for each step that ran."""
+        table, seconds = self._table.copy(), defaultdict[int, list[float]](list)
+        table[native.FUEL] = 0
 
-        def drive(_: int, arrays: tuple[Array, ...], workspace: int) -> int:
-            at = native.PLAN_HEADER
-            for number, (task, launch) in enumerate(self._chosen):
-                end = at + native.STEP_HEADER + 2 * len(launch.arguments)
-                alone = np.concatenate([self._table[: native.PLAN_HEADER], self._table[at:end]])
-                alone[native.STEPS], at = 1, end
-                address, start = alone.ctypes.data, time.perf_counter()
-                if self._segment.engine.drive(address, arrays, workspace):
-                    return number + 1
-                timed.append((task, launch, time.perf_counter() - start))
-            return 0
+        def drive(address: int, arrays: tuple[Array, ...], workspace: int) -> int:
+            start = time.perf_counter()
+            onward = self._segment.engine.drive(address, arrays, workspace)
+            elapsed = time.perf_counter() - start
+            seconds[address - table.ctypes.data].append(elapsed)
+            return onward
 
-        return self._runner(drive)(*inputs), timed
+        outputs = self._runner(drive, table)(*inputs)
+        ran = (at for at in self._steps if at in seconds)
+        return outputs, [Timing(*self._steps[at], len(seconds[at]), sum(seconds[at])) for at in ran]
 
-    def _runner(self, drive: Callable[[int, tuple[Array, ...], int], int]) -> Runner:
+    def _step_words(self, launches: Sequence[Launch]) -> Iterator[int]:
+        """Steps with no work are left out."""
+        segment = self._segment
+        lengths = [
+            8 * (native.STEP_HEADER + 2 * len(launch.arguments)) * bool(self._number(launch.work))
+            for launch in launches
+        ]
+        offsets = list(accumulate(lengths, initial=8 * native.PLAN_HEADER))
+        for task, launch, at, size in zip(segment.tasks, launches, offsets, lengths, strict=False):
+            if size:
+                self._steps[at] = task, launch
+                jump = (
+                    offsets[segment.labels[task.op.target]] - at if isinstance(task.op, Jump) else 0
+                )
+                cost = min(self._number(launch.cost), FUEL) + STEP_COST
+                yield from (segment.entries[launch.kernel], -at, size, jump, cost)
+                yield from (self._number(launch.work), self._chunk(launch), len(launch.arguments))
+                yield from (word for item in launch.arguments for word in self._locate(item))
+        yield from (0, -offsets[-1])
+
+    def _runner(self, drive: Callable[[int, tuple[Array, ...], int], int], table: Array) -> Runner:
         engine, threads, size, specs = (
             self._segment.engine,
             self._threads,
             self._size,
             self._outputs,
         )
-        idle, table, empty = engine.idle, self._address, np.empty
+        idle, empty, home = engine.idle, np.empty, table.ctypes.data
+        first = home + 8 * native.PLAN_HEADER
 
         def run(*inputs: Array) -> tuple[Array, ...]:
             if threads > POOL.threads:
@@ -110,9 +133,10 @@ class Plan:
                     workspace = Workspace.of(size)
             except MemoryError:
                 self._too_large()
-            failed = drive(table, inputs + outputs, workspace.address)
-            if failed:
-                self._explain_failure(self._chosen[failed - 1][0], workspace)
+            step = first
+            while step := drive(step, inputs + outputs, workspace.address):
+                if step < 0:
+                    self._explain_failure(self._steps[-step - home][0], workspace)
             if size <= MOST_KEPT:
                 idle.append(workspace)
             return outputs
@@ -160,7 +184,7 @@ class Plan:
 
     def _explain_failure(self, task: Task, workspace: Workspace) -> NoReturn:
         """A kernel only says that a check failed. The same check in NumPy says why."""
-        assert task.op is not None
+        assert isinstance(task.op, Check)
         count: Size = task.step[0].work
         address = int(workspace.memory.view(np.int64)[self._block])
         indices = np.ctypeslib.as_array(

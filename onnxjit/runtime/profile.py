@@ -49,8 +49,8 @@ def _one_call(program: Program, bindings: Bindings, inputs: Sequence[Any]) -> li
     def run_stage(stage: Stage, bindings: Bindings, operands: Sequence[Any]) -> Sequence[Any]:
         if isinstance(stage, KernelStage):
             outputs, timed = stage.plan(bindings).run_in_steps(operands)
-            for task, launch, seconds in timed:
-                flops, size = (sizes.evaluate(n, bindings) for n in (task.flops, task.bytes))
+            for task, launch, runs, seconds in timed:
+                flops, size = (runs * sizes.evaluate(n, bindings) for n in (task.flops, task.bytes))
                 steps.append(StepTime(launch.strategy, task.origins, seconds, flops, size))
             return outputs
         assert isinstance(stage, HostStage)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -14,8 +15,9 @@ import numpy as np
 from onnxjit.ir.builder import make_node
 from onnxjit.ir.graph import Graph, Literal, Node, Value, bind_shapes, symbols
 from onnxjit.ir.guard import Guard, Variant
+from onnxjit.ir.jumps import needs_python
 from onnxjit.ir.sizes import Bindings
-from onnxjit.ir.structure import Control, Defer, Host, Measure
+from onnxjit.ir.structure import Control, Defer, Find, Host
 from onnxjit.runtime.engine import Engine
 from onnxjit.runtime.plan import Plan, Runner
 from onnxjit.runtime.recent import remember
@@ -67,9 +69,8 @@ class HostStage(Stage):
             return partial(self.rest.run, bindings)
         if isinstance(op, Control):
             return partial(op.run, {name: p.run for name, p in self.regions.items()}, bindings)
-        if isinstance(op, Host):
-            function = op.function
-            return lambda *inputs: (function(*inputs),)
+        if isinstance(op, Host | Find):
+            return partial(op.evaluate, bindings)
         return lambda *inputs: [np.array(x, order="C") for x in op.evaluate(bindings, *inputs)]
 
 
@@ -175,15 +176,12 @@ class Specializer:
         return None
 
 
-def _on_host(node: Node) -> bool:
-    return isinstance(node.op, Host | Measure | Control | Defer) or node.has_strings
-
-
 def _stages(graph: Graph, engine: Engine) -> Iterator[Stage]:
-    """Host steps wait until a kernel needs them, so that there are few segments."""
+    """Host steps go first if they can, and else as late as they can, so that segments are few."""
     users, results = graph.users(), set(graph.outputs)
     kernels: list[Node] = []
     waiting: list[Node] = []
+    pending: set[Value] = set()  # what those two lists compute
 
     def flush() -> Iterator[Stage]:
         inside = set(kernels)
@@ -195,14 +193,20 @@ def _stages(graph: Graph, engine: Engine) -> Iterator[Stage]:
         yield from (HostStage(node, engine) for node in waiting)
         kernels.clear()
         waiting.clear()
+        pending.clear()
 
     for node in graph.nodes:
-        if _on_host(node):
+        new_sizes = any(step.op.binds() for step in waiting)
+        if not needs_python(node):
+            if new_sizes or any(value in step.outputs for step in waiting for value in node.inputs):
+                yield from flush()
+            kernels.append(node)
+        elif new_sizes or pending.intersection(node.inputs):
             waiting.append(node)
+        else:
+            yield HostStage(node, engine)
             continue
-        if any(w.op.binds() or not set(w.outputs).isdisjoint(node.inputs) for w in waiting):
-            yield from flush()
-        kernels.append(node)
+        pending.update(node.outputs)
     yield from flush()
 
 
@@ -212,14 +216,10 @@ def _with_own_outputs(graph: Graph) -> Graph:
     unclaimed = {value for node in nodes for value in node.outputs}
     for value in graph.outputs:
         if value not in unclaimed:
-            nodes.append(make_node(Host("copy", _copy, value.type), [value]))
+            nodes.append(make_node(Host("copy", copy.copy, (value.type,)), [value]))
         outputs.append(value if value in unclaimed else nodes[-1].output)
         unclaimed.discard(value)
     return Graph(graph.inputs, tuple(nodes), tuple(outputs))
-
-
-def _copy(value: Any) -> Any:
-    return value.copy() if isinstance(value, np.ndarray) else value
 
 
 def _picker(slots: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:

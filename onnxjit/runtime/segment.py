@@ -12,6 +12,7 @@ from onnxjit.ir import sizes
 from onnxjit.ir.builder import close, make_node, read
 from onnxjit.ir.effort import flops, traffic
 from onnxjit.ir.graph import Literal, Node, Value
+from onnxjit.ir.jumps import Jump, Label, straighten
 from onnxjit.ir.loops import Map
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.views import Check, Reshape
@@ -21,7 +22,7 @@ from onnxjit.runtime.engine import Engine
 
 class Task(NamedTuple):
     step: Step
-    op: Check | None  # what raises the error if the step fails
+    op: Check | Jump | None  # what it means if the kernel gives a result other than 0
     origins: tuple[str, ...]
     results: str  # their types, for explain()
     flops: Size
@@ -32,6 +33,7 @@ class Segment:
     def __init__(self, nodes: Sequence[Node], outputs: Sequence[Value], engine: Engine) -> None:
         self.engine = engine
         self.outputs = tuple(outputs)
+        nodes = list(straighten(nodes))
         made = {value for node in nodes for value in node.outputs}
         operands = dict.fromkeys(value for node in nodes for value in node.inputs)
         self.inputs = tuple(v for v in operands if v not in made and not isinstance(v, Literal))
@@ -45,13 +47,16 @@ class Segment:
         copies = list(self._place_outputs(made))
 
         places = find_places(nodes, outputs)
-        self.tasks = []
+        self.tasks: list[Task] = []
+        self.labels: dict[Label, int] = {}  # the task that follows each
         for node in [*nodes, *copies]:
+            if isinstance(node.op, Label):
+                self.labels[node.op] = len(self.tasks)
             own = steps(node, places, engine.strict)
-            check = node.op if isinstance(node.op, Check) else None
+            op = node.op if isinstance(node.op, Check | Jump) else None
             results = ", ".join(str(value.type) for value in node.outputs)
             work, moved = flops(node), traffic(node) // max(len(own), 1)
-            self.tasks += [Task(step, check, node.origins, results, work, moved) for step in own]
+            self.tasks += [Task(step, op, node.origins, results, work, moved) for step in own]
         kernels = (
             kernel for task in self.tasks for launch in task.step for kernel in launch.kernels
         )
@@ -83,4 +88,7 @@ class Segment:
                         if buffer not in self.ports and not isinstance(buffer, Literal):
                             first = found.get(buffer, Lifetime(number, number)).first
                             found[buffer] = Lifetime(first, number)
-        return found
+        for end, task in enumerate(self.tasks):
+            if isinstance(task.op, Jump) and (top := self.labels[task.op.target]) <= end:
+                found = {value: life.around(top, end) for value, life in found.items()}
+        return dict(sorted(found.items(), key=lambda item: item[1].first))

@@ -1,63 +1,53 @@
-"""onnx's own node tests, for every case whose operators and types onnxjit claims."""
+"""onnx's own backend suite: every node test, simple model and light model."""
 
 import re
 import warnings
 
 import numpy as np
-import onnx
 import pytest
-from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test import BackendTest
 
 import onnxjit
-from onnxjit.frontend.entry import entry, input_ports
-from onnxjit.frontend.load import load
-
-
-def claimed(case):
-    try:
-        model = load(case.model)
-        entry(model, input_ports(model, {}), None)
-    except onnxjit.UnsupportedError:
-        return False
-    return True
-
-
-def as_array(value):
-    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
-
-
-with warnings.catch_warnings(action="ignore"):
-    CASES = [case for case in load_model_tests(kind="node") if claimed(case)]
-
-
-def test_the_claim_is_broad():
-    assert len(CASES) > 1300
-
 
 EXPECTED_FAILURES = {
+    r"test_(adagrad|adam|(nesterov_)?momentum|gradient_of)_": "training operators are not supported",
+    r"test_bernoulli_|training_dropout(_default)?(_mask)?_cpu": "it expects NumPy's own draws",
     r"small_log_probability.*expanded": "the graph rounds 1 + 1e-17 to 1 before its logarithm",
-    r"training_dropout(_default)?(_mask)?$": "training is refused",
+    r"test_dft_inverse(_opset19)?_cpu": "it expects float32 rounding noise where the result is 0",
+    r"test_loop16_seq_none": "the suite's comparison raises on a sequence that holds a scalar",
     r"dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "it counts taps past the padding, which onnxruntime and PyTorch do not"
     ),
 }
 
+with warnings.catch_warnings(action="ignore"):
+    SUITE = {
+        name: case
+        for case in BackendTest(onnxjit.backend, __name__).test_cases.values()
+        for name in vars(case)
+        if re.fullmatch(r"test_.*_cpu", name)
+    }
 
-def marked(case):
-    reasons = (why for pattern, why in EXPECTED_FAILURES.items() if re.search(pattern, case.name))
-    marks = [pytest.mark.xfail(reason=reason) for reason in reasons]
-    return pytest.param(case, id=case.name, marks=marks)
+
+def reasons(name):
+    return [why for pattern, why in EXPECTED_FAILURES.items() if re.search(pattern, name)]
 
 
-@pytest.mark.parametrize("case", [marked(case) for case in CASES])
-def test_node(case):
-    prepared = onnxjit.backend.prepare(case.model)
-    for inputs, outputs in case.data_sets:
-        results = prepared.run([as_array(value) for value in inputs])
-        for got, want in zip(results, map(as_array, outputs), strict=True):
-            want = np.asarray(want)
-            assert (got.dtype, got.shape) == (want.dtype, want.shape)
-            if want.dtype.kind == "f":
-                np.testing.assert_allclose(got, want, rtol=case.rtol, atol=case.atol)
-            else:
-                np.testing.assert_array_equal(got, want)
+def marked(name):
+    return pytest.param(name, marks=[pytest.mark.xfail(reason=why) for why in reasons(name)])
+
+
+@pytest.mark.conformance
+@pytest.mark.parametrize("name", [marked(name) for name in sorted(SUITE)])
+def test_backend(name, monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("ONNX_HOME", str(tmp_path_factory.getbasetemp()))
+    # An expected failure must not pass by luck.
+    monkeypatch.setattr(
+        np.random, "default_rng", lambda seed=None: np.random.Generator(np.random.PCG64(seed or 0))
+    )
+    getattr(SUITE[name](name), name)()
+
+
+def test_nearly_all_node_tests_are_expected_to_pass():
+    nodes = [name for name, case in SUITE.items() if "Node" in case.__name__]
+    assert len(nodes) > 2000 and sum(not reasons(name) for name in nodes) >= 0.98 * len(nodes)

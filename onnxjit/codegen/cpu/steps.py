@@ -7,15 +7,25 @@ from onnxjit.codegen.cpu.forests import forest_step
 from onnxjit.codegen.cpu.loops import copy_launch, loop_launch
 from onnxjit.codegen.cpu.matmul import matmul_launch
 from onnxjit.codegen.cpu.rows import rows_launch
-from onnxjit.codegen.cpu.templates import Template
+from onnxjit.codegen.cpu.sequential import (
+    accumulate_launch,
+    indices_launch,
+    jump_launch,
+    move_launch,
+    scatter_launch,
+    sort_launch,
+    suppress_launch,
+)
 from onnxjit.codegen.cpu.winograd import WinogradWriter, patch_side
-from onnxjit.codegen.kernel import Address, Argument, Launch, Step
+from onnxjit.codegen.kernel import Address, Step
 from onnxjit.codegen.placement import Places, part_places, slice_place
 from onnxjit.ir.conv import Conv
 from onnxjit.ir.forest import Forest
 from onnxjit.ir.graph import Node
-from onnxjit.ir.loops import Compact, Map, Reduce, Rows
+from onnxjit.ir.jumps import Jump, Label, Move
+from onnxjit.ir.loops import Map, Reduce, Rows
 from onnxjit.ir.matmul import MatMul
+from onnxjit.ir.sequential import Accumulate, Compact, Scatter, Sort, Suppress
 from onnxjit.ir.views import Check, Concat, Reshape
 
 
@@ -33,23 +43,29 @@ def steps(node: Node, places: Places, strict: bool = False) -> list[Step]:
         case MatMul():
             return [(matmul_launch(node, places),)]
         case Conv():
-            side = None if strict else patch_side(node)
+            side = None if strict or node.op.exact else patch_side(node)
             writer = WinogradWriter(node, places, side) if side else DirectWriter(node, places)
             return [(writer.launch(),)]
         case Forest():
             return [forest_step(node)]
         case Check(limit):
-            return [_serial(node, "check", indices=Address(node.inputs[0]), limit=limit)]
+            return [(indices_launch(node, "check", indices=Address(node.inputs[0]), limit=limit),)]
         case Compact(count):
             mask, positions = Address(node.inputs[0]), Address(node.output)
-            return [_serial(node, "compact", mask=mask, positions=positions, count=count)]
-        case Reshape():
+            return [(indices_launch(node, "compact", mask=mask, positions=positions, count=count),)]
+        case Accumulate(operation):
+            return [(accumulate_launch(node, operation),)]
+        case Scatter(operation):
+            copy = copy_launch(node.inputs[0], Address(node.output), places)
+            return [(copy,), (scatter_launch(node, operation),)]
+        case Sort():
+            return [(sort_launch(node),)]
+        case Suppress():
+            return [(suppress_launch(node),)]
+        case Move():
+            return [(move_launch(node),)]
+        case Jump():
+            return [(jump_launch(node, node.op),)]
+        case Reshape() | Label():
             return []
     raise NotImplementedError(type(node.op).__name__)
-
-
-def _serial(node: Node, name: str, **arguments: Argument) -> Step:
-    size = node.inputs[0].tensor.size
-    return (
-        Launch(*Template(**arguments).instantiate("indices", name), name, size, 400 * size, size),
-    )

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 
+from onnxjit.errors import UnsupportedError
 from onnxjit.frontend.facts import Mismatch
+from onnxjit.frontend.lowering import Subgraph
 from onnxjit.frontend.ops.linear import matmul
 from onnxjit.frontend.ops.padding import pad_axis
 from onnxjit.frontend.ops.shapes import concat
@@ -13,7 +15,7 @@ from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir.expr import Expr, apply, const, index, where
 from onnxjit.ir.guard import at_least, equal
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import BOOL
+from onnxjit.ir.types import BOOL, TensorType
 
 
 @operator("Attention", since=23)
@@ -40,8 +42,7 @@ def attention(
     if past_key is not None and past_value is not None:
         k, v = concat(past_key, k, axis=2), concat(past_value, v, axis=2)
 
-    factor = 1 / apply("sqrt", const(q.shape[3], q.dtype)) if scale is None else scale
-    raw = matmul(q, _shared(k, q.shape[1]).transpose(0, 1, 3, 2)).map(lambda s: s * factor)
+    raw = _scores(q, k, scale)
     capped = (raw / softcap).apply("tanh") * softcap if softcap > 0 else raw
     scores = capped if mask is None else capped + _bias(mask, capped)
     if lengths is not None:
@@ -100,3 +101,29 @@ def _softmax_or_zeros(scores: Tensor) -> Tensor:
     peak = scores.max(3, keepdims=True).map(lambda top: where(top.equals(-math.inf), 0, top))
     powers = (scores - peak).exp()
     return powers / powers.sum(3, keepdims=True).map(lambda total: where(total.equals(0), 1, total))
+
+
+@operator("FlexAttention", domain="ai.onnx.preview")
+def flex_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    *,
+    scale: float | None = None,
+    score_mod: Subgraph | None = None,
+    prob_mod: Subgraph | None = None,
+) -> Tensor:
+    def modified(x: Tensor, graph: Subgraph | None) -> Tensor:
+        results = graph(x) if graph else [x]
+        if len(results) != 1 or not isinstance(results[0].value.type, TensorType):
+            raise UnsupportedError("each modifier must give one tensor of a foreseeable shape.")
+        return results[0].cast(x.dtype)
+
+    q, k, v = (_heads(x, 0) for x in (q, k, v))
+    weights = _softmax_or_zeros(modified(_scores(q, k, scale), score_mod))
+    return matmul(modified(weights, prob_mod), _shared(v, q.shape[1]))
+
+
+def _scores(q: Tensor, k: Tensor, scale: float | None) -> Tensor:
+    factor = 1 / apply("sqrt", const(q.shape[3], q.dtype)) if scale is None else scale
+    return matmul(q, _shared(k, q.shape[1]).transpose(0, 1, 3, 2)).map(lambda s: s * factor)

@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 
 from onnxjit.errors import ModelError
-from onnxjit.frontend.load import ML
 from onnxjit.frontend.ops.activations import softmax
 from onnxjit.frontend.ops.preprocessing import as_table
 from onnxjit.frontend.ops.reductions import arg_extreme
+from onnxjit.frontend.protos import ML
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir.expr import Expr, apply, const, index, where
 from onnxjit.ir.guard import equal
-from onnxjit.ir.structure import Host
-from onnxjit.ir.types import FLOAT64, STRING, Array, OpaqueType, TensorType
+from onnxjit.ir.types import FLOAT64, STRING, Array, OpaqueType
 from onnxjit.scores import Scores
 
 
@@ -42,9 +41,7 @@ def with_complement(score: Tensor, total: int) -> Tensor:
 def winner(scores: Tensor, labels: Array) -> Tensor:
     """The label of each row's highest score, the first on ties."""
     best, tracer = arg_extreme("max", scores, axis=1), scores.tracer
-    if labels.dtype == STRING:
-        return tracer.apply(Host("labels", labels.take, TensorType(STRING, best.shape)), best)
-    if np.array_equal(labels, np.arange(len(labels))):
+    if labels.dtype != STRING and np.array_equal(labels, np.arange(len(labels))):
         return best
     table = tracer.constant(labels)
     return tracer.build(best.shape, lambda row: table[best[row]])
@@ -99,7 +96,7 @@ def _probit(p: Expr) -> Expr:
     return where(nearer < 0.02425, where(centred < 0, tail, -tail), middle)
 
 
-@operator("ZipMap", domain=ML)
+@operator("ZipMap", domain=ML, runs="host")
 def zip_map(x: Tensor, **attributes: Any) -> Tensor:
     labels, x = class_labels(attributes), as_table(x)
     problem = f"it has {len(labels)} labels for {x.shape[1]} columns"
@@ -109,4 +106,4 @@ def zip_map(x: Tensor, **attributes: Any) -> Tensor:
     def scores(matrix: Array) -> Scores:
         return Scores(classes, matrix.copy())  # the operand may be an input, or another output
 
-    return x.tracer.apply(Host("zipmap", scores, OpaqueType("scores")), x)
+    return x.tracer.host("zipmap", scores, [x], OpaqueType("scores"))[0]

@@ -1,110 +1,133 @@
-"""If and Loop, whose subgraphs become regions."""
+"""If, Loop and Scan."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from onnxjit.frontend.facts import Facts, Mismatch
+from onnxjit.errors import UnsupportedError
+from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.lowering import Subgraph
+from onnxjit.frontend.model import OnnxGraph
+from onnxjit.frontend.ops.shapes import flipped
+from onnxjit.frontend.regions import branch, repeat, repeat_while
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.tensor import Tensor
+from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir import sizes
-from onnxjit.ir.graph import Graph
+from onnxjit.ir.expr import Expr, where
+from onnxjit.ir.graph import Constant
 from onnxjit.ir.guard import equal
-from onnxjit.ir.sizes import Size, Symbol
-from onnxjit.ir.structure import If, Loop
-from onnxjit.ir.types import BOOL, INT64, UNKNOWN, TensorType, Type
+from onnxjit.ir.types import BOOL, INT64, UNKNOWN
 
 
-@operator("If")
-def if_(condition: Tensor, *, then_branch: Subgraph, else_branch: Subgraph) -> list[Tensor]:
-    tracer, condition = condition.tracer, _scalar(condition, "condition")
-    then, otherwise = then_branch.lower([]), else_branch.lower([])
-    if len(then.outputs) != len(otherwise.outputs):
-        raise Mismatch("its branches differ in their number of outputs")
-    if condition.known is not None:
-        then = otherwise = then if condition.known else otherwise
-    joiner = _Joiner(tracer.facts, hidden=_bound_within(then) | _bound_within(otherwise))
-    pairs = zip(then.outputs, otherwise.outputs, strict=True)
-    types = tuple(joiner.either(a.type, b.type) for a, b in pairs)
-    op = If(types, tuple(joiner.new), then, otherwise)
-    results = tracer.emit(op, condition.value, *then_branch.captured.values())
-    return [Tensor(tracer, value) for value in results]
+@operator("If", raw=True)
+def if_(
+    condition: Tensor, *, then_branch: Subgraph, else_branch: Subgraph
+) -> list[Tensor] | OnnxGraph:
+    condition = condition.scalar("condition").cast(BOOL)
+    if isinstance(settled := condition.tracer.settled(condition.value), Constant):
+        return (then_branch if settled.array else else_branch).graph
+    return branch(condition, then_branch, else_branch)
 
 
-@operator("Loop")
+@operator("Loop", raw=True)
 def loop(
     trips: Tensor | None = None, condition: Tensor | None = None, *initial: Tensor, body: Subgraph
 ) -> list[Tensor]:
-    tracer, count = body.tracer, len(initial)
-    tested = condition is not None
-    trips = _scalar(trips or tracer.constant(np.iinfo(INT64).max), "trip count")
-    condition = _scalar(condition or tracer.constant(True), "condition")
-    start = [x.value.type for x in (condition, *initial)]
-    region, varying = _settle(body, start, tested)
+    tracer = body.outer.tracer
 
-    joiner = _Joiner(tracer.facts, hidden=_bound_within(region) | set(varying))
-    types = [joiner.outside(value.type) for value in region.inputs[2 : 2 + count]]
-    if slices := [joiner.outside(value.type) for value in region.outputs[1 + count :]]:
-        length = joiner.open_size("trips")
-        types += [
-            TensorType(kind.dtype, (length, *kind.shape)) if isinstance(kind, TensorType) else kind
-            for kind in slices
-        ]
-    op = Loop(tuple(types), tuple(joiner.new), count, region, tracer.origins[0])
-    operands = [x.value for x in (trips, condition, *initial)]
-    return [Tensor(tracer, v) for v in tracer.emit(op, *operands, *body.captured.values())]
+    def step(trip: Tensor, going: Tensor, *state: Tensor) -> list[Tensor]:
+        # Some exporters declare these two as vectors.
+        counters = zip((trip, going), body.graph.inputs, strict=False)
+        results = body(*(x.reshape(1) if p.shape and _typed(x) else x for x, p in counters), *state)
+        if condition is None or not results:  # the body's own condition is then ignored
+            return [going, *results[1:]]
+        return [results[0].scalar("condition") if _typed(results[0]) else results[0], *results[1:]]
+
+    most = (trips or tracer.constant(np.iinfo(INT64).max)).scalar("trip count").cast(INT64)
+    going = (condition or tracer.constant(True)).scalar("condition").cast(BOOL)
+    return repeat_while(most, [going, *initial], step)
 
 
-def _settle(body: Subgraph, types: list[Type], tested: bool) -> tuple[Graph, list[Symbol]]:
-    """Lowers a body for carried types general enough to describe what it gives back."""
-    joiner = _Joiner(body.tracer.facts, hidden=set())
-    while True:
-        region = body.lower([TensorType(INT64, ()), *types])
-        if len(region.outputs) < len(types):
-            raise Mismatch("its body gives back fewer values than it carries")
-        if not tested:  # without a condition input, the body's own is ignored
-            always = body.tracer.constant(True, BOOL).value
-            region = Graph(region.inputs, region.nodes, (always, *region.outputs[1:]))
-        pairs = zip(types, region.outputs, strict=False)
-        general = [joiner.either(kind, value.type) for kind, value in pairs]
-        if general == types:
-            return region, joiner.new
-        types = general
+@operator("Scan", since=9, raw=True)
+def scan(
+    *inputs: Tensor,
+    body: Subgraph,
+    num_scan_inputs: int,
+    scan_input_axes: Sequence[int] = (),
+    scan_input_directions: Sequence[int] = (),
+    scan_output_axes: Sequence[int] = (),
+    scan_output_directions: Sequence[int] = (),
+) -> list[Tensor]:
+    state, scanned = _divided(inputs, num_scan_inputs)
+    for number, axis in enumerate(scan_input_axes[: len(scanned)]):
+        scanned[number] = scanned[number].moved(axis, 0)
+    for number in np.flatnonzero(scan_input_directions[: len(scanned)]):
+        scanned[number] = flipped(scanned[number], 0)
+
+    def step(trip: Tensor, *state: Tensor) -> list[Tensor]:
+        return body(*state, *(_row(x, trip[()]) for x in scanned))
+
+    results = repeat(body.outer.tracer, _length(scanned), state, step)
+    state, stacks = results[: len(state)], results[len(state) :]
+    if any([*scan_output_axes, *scan_output_directions]) and not all(map(_typed, stacks)):
+        raise UnsupportedError("it cannot reorder outputs whose shapes only a call reveals.")
+    for number in np.flatnonzero(scan_output_directions[: len(stacks)]):
+        stacks[number] = flipped(stacks[number], 0)
+    for number in np.flatnonzero(scan_output_axes[: len(stacks)]):
+        stacks[number] = stacks[number].moved(0, scan_output_axes[number])
+    return state + stacks
 
 
-class _Joiner:
-    """Finds types that hold whichever way control goes, and that mention no `hidden` symbol."""
+@operator("Scan", since=8, raw=True)
+def scan_batch(
+    lengths: Tensor | None,
+    *inputs: Tensor,
+    body: Subgraph,
+    num_scan_inputs: int,
+    directions: Sequence[int] = (),
+) -> list[Tensor]:
+    """A scan for each member of a batch, whose state stands still past its length."""
+    tracer, backward = body.outer.tracer, set(np.flatnonzero(directions))
 
-    def __init__(self, facts: Facts, hidden: set[Symbol]) -> None:
-        self._facts, self._hidden = facts, hidden
-        self.new: list[Symbol] = []
+    def member(number: Tensor) -> list[Tensor]:
+        start, scanned = _divided([_row(x, number[()]) for x in inputs], num_scan_inputs)
+        most = _length(scanned)
+        length = (tracer.integers(most)[()] if lengths is None else lengths[number[()]]).clip(
+            0, most
+        )
 
-    def open_size(self, name: str = "size") -> Size:
-        self.new.append(self._facts.fresh(name))
-        return sizes.of(self.new[-1])
+        def step(trip: Tensor, *state: Tensor) -> list[Tensor]:
+            places = trip[()], (length - 1 - trip[()]).clip(0, most)
+            results = body(*state, *(_row(x, places[n in backward]) for n, x in enumerate(scanned)))
+            if lengths is None:
+                return results
+            inside = tracer.build((), lambda: trip[()] < length)
+            others = [*state, *(tracer.constant(0, y.dtype) for y in results[len(state) :])]
+            return [elementwise(where, inside, *pair) for pair in zip(results, others, strict=True)]
 
-    def outside(self, kind: Type) -> Type:
-        return self.either(kind, kind)
+        return repeat(tracer, most, start, step)
 
-    def either(self, a: Type, b: Type) -> Type:
-        if not (isinstance(a, TensorType) and isinstance(b, TensorType)):
-            return a if a == b else UNKNOWN
-        if a.dtype != b.dtype or len(a.shape) != len(b.shape):
-            return UNKNOWN
-        return TensorType(a.dtype, tuple(map(self._size, a.shape, b.shape)))
-
-    def _size(self, a: Size, b: Size) -> Size:
-        settled = a == b and not sizes.variables(a) & self._hidden
-        return a if settled or sizes.as_atom(a) in self.new else self.open_size()
+    return repeat(tracer, _length([*inputs, *[lengths] * (lengths is not None)]), [], member)  # type: ignore[list-item]
 
 
-def _bound_within(region: Graph) -> set[Symbol]:
-    return {symbol for node in region.nodes for symbol in node.op.binds()}
+def _typed(x: Tensor) -> bool:
+    return x.value.type != UNKNOWN
 
 
-def _scalar(x: Tensor, role: str) -> Tensor:
-    x.facts.require(
-        equal(x.size, 1), f"its {role} has shape {sizes.show(x.shape)}, not one element"
-    )
-    return x.reshape()
+def _divided(inputs: Sequence[Tensor], scanned: int) -> tuple[list[Tensor], list[Tensor]]:
+    if not 0 < scanned <= len(inputs):
+        raise Mismatch(f"it cannot scan {scanned} of its {len(inputs)} inputs")
+    return list(inputs[:-scanned]), list(inputs[-scanned:])
+
+
+def _length(scanned: Sequence[Tensor]) -> sizes.Size:
+    length, *others = (x.shape[x.axis(0)] for x in scanned)
+    for other in others:
+        scanned[0].facts.require(equal(other, length), f"it scans lengths {length} and {other}")
+    return length
+
+
+def _row(x: Tensor, number: Expr) -> Tensor:
+    return x.tracer.build(x.shape[1:], lambda *at: x[number, *at])

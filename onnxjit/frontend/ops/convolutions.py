@@ -21,13 +21,20 @@ from onnxjit.ir.sizes import Size
 
 @operator("Conv")
 def conv(
-    x: Tensor, w: Tensor, bias: Tensor | None = None, *, group: int, **attributes: Any
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    group: int,
+    exact: bool = False,
+    **attributes: Any,
 ) -> Tensor:
     w, (outputs, channels, *taps) = _fixed(x, w, group)
     problem = f"weights {sizes.show(w.shape)} in {group} groups do not fit {sizes.show(x.shape)}"
     x.facts.require(equal(x.shape[1], channels * group), problem)
     x.facts.require(equal(outputs % group, 0), problem)
-    y = _convolve(x, w.transpose(*range(2, w.rank), 1, 0), windows(x, taps, attributes), group)
+    w, sliding = w.transpose(*range(2, w.rank), 1, 0), windows(x, taps, attributes)
+    y = _convolve(x, w, sliding, group, exact)
     return _finish(y, bias)
 
 
@@ -118,11 +125,13 @@ def _fixed(x: Tensor, w: Tensor, group: int) -> tuple[Tensor, list[int]]:
     return w.reshape(*shape), shape
 
 
-def _convolve(x: Tensor, w: Tensor, sliding: Sequence[Window], group: int) -> Tensor:
+def _convolve(
+    x: Tensor, w: Tensor, sliding: Sequence[Window], group: int, exact: bool = False
+) -> Tensor:
     x = x.transpose(0, *range(2, x.rank), 1)
     if group == 1 and all(window._replace(dilation=1) == Window(1) for window in sliding):
         return matmul(x, w.reshape(*w.shape[-2:]))
-    return x.tracer.apply(Conv(no_epilogue(x.dtype, x.rank), tuple(sliding), group), x, w)
+    return x.tracer.apply(Conv(no_epilogue(x.dtype, x.rank), tuple(sliding), group, exact), x, w)
 
 
 def _finish(y: Tensor, bias: Tensor | None) -> Tensor:

@@ -1,16 +1,14 @@
-"""Arithmetic, logic and casts."""
+"""Arithmetic and logic."""
 
 from __future__ import annotations
 
 import functools
 import math
 
-from onnxjit.errors import UnsupportedError
-from onnxjit.frontend.load import element_type
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, combine, elementwise
 from onnxjit.ir.expr import Expr, apply, const, where
-from onnxjit.ir.types import BOOL, FLOAT64, STRING, DType
+from onnxjit.ir.types import BOOL, FLOAT64
 
 _UNARY = {
     **{name: name.lower() for name in ("Abs", "Neg", "Not", "Sqrt", "Exp", "Log", "Erf")},
@@ -50,7 +48,7 @@ for _row in ("Sum", "add"), ("Max", "max"), ("Min", "min"):
     _define_variadic(*_row)
 
 
-@operator("Identity")
+@operator("Identity", raw=True)
 def identity(x: Tensor) -> Tensor:
     return x
 
@@ -141,19 +139,3 @@ def select(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
 def clip(x: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
     x = x if min is None else combine("max", x, min)
     return x if max is None else combine("min", x, max)
-
-
-@operator("Cast", since=6)
-def cast(x: Tensor, *, to: int) -> Tensor:
-    return _cast(x, element_type(to))
-
-
-@operator("CastLike")
-def cast_like(x: Tensor, like: Tensor) -> Tensor:
-    return _cast(x, like.dtype)
-
-
-def _cast(x: Tensor, dtype: DType) -> Tensor:
-    if (x.dtype == STRING) != (dtype == STRING):
-        raise UnsupportedError("casts between strings and numbers are not supported.")
-    return x.cast(dtype)

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from onnxjit.errors import ModelError
 from onnxjit.frontend import trees
 from onnxjit.frontend.facts import Mismatch
-from onnxjit.frontend.load import ML
 from onnxjit.frontend.ops import classifiers
 from onnxjit.frontend.ops.preprocessing import as_table
+from onnxjit.frontend.protos import ML
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir.expr import where

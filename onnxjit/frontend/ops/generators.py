@@ -9,6 +9,7 @@ import numpy as np
 
 from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.shapes import new_shape, range_length
+from onnxjit.frontend.protos import element_type
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, extents, numbers
 from onnxjit.ir.expr import const, index
@@ -21,9 +22,9 @@ def constant(**attributes: Any) -> Array:
         for name in f"value_{kind}", f"value_{kind}s":
             if name in attributes:
                 return np.array(attributes[name], dtype)
-    if "value" not in attributes:
+    if (value := attributes.get("value", attributes.get("sparse_value"))) is None:
         raise Mismatch("it has no value")
-    return attributes["value"]
+    return value
 
 
 @operator("ConstantOfShape")
@@ -51,3 +52,11 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     length = max(math.ceil((high - low) / gap), 0)
     steps = start.tracer.build([length], lambda i: index(i).cast(dtype))
     return steps * delta.reshape() + start.reshape()
+
+
+@operator("EyeLike", since=9, raw=True)
+def eye_like(x: Tensor, *, k: int, dtype: int = 0) -> Tensor:
+    if x.rank != 2:
+        raise Mismatch(f"it needs a matrix, not {x.value.type}")
+    eye = x.tracer.build(x.shape, lambda row, column: index(column - row).equals(k))
+    return eye.cast(element_type(dtype) if dtype else x.dtype)

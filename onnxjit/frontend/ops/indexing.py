@@ -5,16 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from onnxjit.frontend.facts import Mismatch
-from onnxjit.frontend.load import ML
 from onnxjit.frontend.ops.shapes import strided
+from onnxjit.frontend.protos import ML
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, extents
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, apply, index, where
 from onnxjit.ir.guard import at_least, equal
-from onnxjit.ir.loops import Compact
+from onnxjit.ir.sequential import Compact
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.structure import Measure
 from onnxjit.ir.types import BOOL, INT64
 from onnxjit.ir.views import Check
 
@@ -34,6 +33,10 @@ def checked(indices: Tensor, limit: Size) -> Tensor:
         if low >= 0:
             return indices.cast(INT64)
     return indices.cast(INT64).map(lambda i: where(i < 0, i + limit, i))
+
+
+def column(x: Tensor, number: int) -> Tensor:
+    return x.tracer.build(x.shape[:-1], lambda *at: x[*at, number])
 
 
 @operator("Gather")
@@ -73,13 +76,10 @@ def gather_nd(data: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
         raise Mismatch(problem)
     for axis in range(batch_dims):
         data.facts.require(equal(data.shape[axis], indices.shape[axis]), problem)
-    columns = [
-        checked(strided(indices, {last: (k, 1, 1)}), data.shape[batch_dims + k])
-        for k in range(depth)
-    ]
+    columns = [checked(column(indices, k), data.shape[batch_dims + k]) for k in range(depth)]
     return data.tracer.build(
         (*indices.shape[:last], *data.shape[batch_dims + depth :]),
-        lambda *at: data[*at[:batch_dims], *(c[*at[:last], 0] for c in columns), *at[last:]],
+        lambda *at: data[*at[:batch_dims], *(c[at[:last]] for c in columns), *at[last:]],
     )
 
 
@@ -109,9 +109,8 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int) -> Ten
 
 def true_positions(mask: Tensor) -> Tensor:
     """The flat positions at which `mask` holds. Their number is a new symbol."""
-    count = mask.facts.fresh("count")
-    mask.tracer.emit(Measure(count), mask.cast(INT64).sum(range(mask.rank)).value)
-    return mask.tracer.apply(Compact(sizes.of(count)), mask)
+    count = mask.cast(INT64).sum(range(mask.rank)).measured("count")
+    return mask.tracer.apply(Compact(count), mask)
 
 
 @operator("NonZero")
@@ -132,3 +131,16 @@ def non_zero(x: Tensor) -> Tensor:
 def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
     x = x.reshape(x.size) if axis is None else x
     return gather(x, true_positions(condition.cast(BOOL)), axis=axis or 0)
+
+
+@operator("ReverseSequence", since=10)
+def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int, time_axis: int) -> Tensor:
+    batch, time = x.axis(batch_axis), x.axis(time_axis)
+    lengths.require_shape((x.shape[batch],), "sequence_lens")
+    lengths = checked(lengths, x.shape[time] + 1)
+
+    def element(*at: Size) -> Expr:
+        mirror = lengths[at[batch]] - 1 - at[time]
+        return x[*at[:time], where(mirror >= 0, mirror, at[time]), *at[time + 1 :]]
+
+    return x.tracer.build(x.shape, element)

@@ -8,14 +8,16 @@ import numpy as np
 
 from onnxjit.errors import ModelError
 from onnxjit.frontend.facts import Mismatch
-from onnxjit.frontend.load import ML
 from onnxjit.frontend.ops import classifiers
 from onnxjit.frontend.ops.preprocessing import as_table
+from onnxjit.frontend.protos import ML
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor
+from onnxjit.ir.expr import Expr
 from onnxjit.ir.guard import equal
 from onnxjit.ir.matmul import MatMul, no_epilogue
-from onnxjit.ir.types import FLOAT32, FLOAT64, Array
+from onnxjit.ir.sizes import Size
+from onnxjit.ir.types import FLOAT32, FLOAT64, Array, TensorType
 
 
 @operator("MatMul")
@@ -74,6 +76,26 @@ def gemm(
     return y.tracer.build(y.shape, lambda *at: y[at] + c.stretched(y.shape, at))
 
 
+@operator("Det", since=11, runs="host")
+def determinant(x: Tensor) -> Tensor:
+    x.require_shape((*x.shape[:-1], x.shape[x.axis(-2)]), "input")
+    kind = TensorType(x.dtype, x.shape[:-2])
+    return x.tracer.host("determinant", lambda a: np.array(np.linalg.det(a), a.dtype), [x], kind)[0]
+
+
+def squared_distances(a: Tensor, b: Tensor) -> Tensor:
+    """Between each row of `a` and each of `b`. A product would be quicker, but would cancel."""
+    if a.rank != 2:
+        raise Mismatch(f"it needs rows and columns, not {a.value.type}")
+    b.require_shape((b.shape[b.axis(0)], a.shape[1]), "second table")
+    columns = b.transpose(1, 0)  # so that lanes go over the rows of `b`
+
+    def square(i: Size, j: Size, k: Size) -> Expr:
+        return (a[i, k] - columns[k, j]) * (a[i, k] - columns[k, j])
+
+    return a.tracer.fold((a.shape[0], b.shape[0]), a.shape[1:], "add", square)
+
+
 @operator("LinearRegressor", domain=ML)
 def linear_regressor(
     x: Tensor,
@@ -101,6 +123,8 @@ def linear_classifier(
     else:
         one_row = len(labels) == 2 and x.facts.decide(equal(x.shape[1], coefficients.size), False)
         rows = 1 if one_row else len(labels)
+    if isinstance(x.shape[1], int) and 0 < rows * x.shape[1] < coefficients.size:
+        coefficients = coefficients[: rows * x.shape[1]]  # as onnxruntime does, which files rely on
     scores = _margins(x, coefficients, rows, intercepts)
     if rows == 1 and len(labels) == 2:
         scores = classifiers.with_complement(scores, total=0)

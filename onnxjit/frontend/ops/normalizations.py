@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-import numpy as np
-
-from onnxjit.errors import UnsupportedError
 from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import where
 from onnxjit.ir.guard import equal
-from onnxjit.ir.types import BOOL, FLOAT32
+from onnxjit.ir.types import FLOAT32
 
 
 def _mean(x: Tensor, axes: Iterable[int]) -> Tensor:
@@ -105,14 +102,3 @@ def mean_variance_normalization(x: Tensor, *, axes: list[int], epsilon: float = 
 def lp_normalization(x: Tensor, *, axis: int, p: int) -> Tensor:
     norm = abs(x).sum(axis, keepdims=True) if p == 1 else (x * x).sum(axis, keepdims=True).sqrt()
     return x / norm.map(lambda n: where(n.equals(0), 1, n))
-
-
-@operator("Dropout", since=7)
-def dropout(
-    x: Tensor, ratio: Tensor | float | None = None, training: Tensor | None = None
-) -> list[Tensor]:
-    if training is not None and x.facts.value(training.value).any():
-        share = x.facts.value(ratio.value) if isinstance(ratio, Tensor) else 0.5
-        if np.any(share):
-            raise UnsupportedError("it is in training mode. Export the model for inference.")
-    return [x, x.tracer.constant(True, BOOL).expand(x.shape)]

@@ -5,18 +5,17 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from onnxjit.errors import ModelError
 from onnxjit.frontend.facts import Mismatch
-from onnxjit.frontend.load import ML
+from onnxjit.frontend.ops.padding import pad_axis
+from onnxjit.frontend.ops.shapes import concat, flatten
+from onnxjit.frontend.protos import ML
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir import sizes
-from onnxjit.ir.expr import Expr, index, where
+from onnxjit.ir.expr import Expr, where
 from onnxjit.ir.guard import equal
-from onnxjit.ir.structure import Host
-from onnxjit.ir.types import FLOAT32, FLOAT64, INT64, STRING, Array, TensorType
+from onnxjit.ir.types import FLOAT32, FLOAT64, Array
 
 
 def as_table(x: Tensor) -> Tensor:
@@ -78,55 +77,11 @@ def imputer(x: Tensor, **attributes: Any) -> Tensor:
     return elementwise(impute, x, _per_column(x, attributes[f"imputed_value_{kind}s"], "values"))
 
 
-@operator("LabelEncoder", since=2, domain=ML)
-def label_encoder(x: Tensor, **attributes: Any) -> Tensor:
-    keys, values = _encoder_list(attributes, "keys"), _encoder_list(attributes, "values")
-    if len(keys) != len(values):
-        raise ModelError(f"it has {len(keys)} keys for {len(values)} values.")
-    if (keys.dtype == STRING) != (x.dtype == STRING):
-        raise Mismatch(f"its keys are not of the type of its input {x.value.type}")
-    kind = {"f": "float", "O": "string"}.get(values.dtype.kind, "int64")
-    default = np.ravel(attributes.get("default_tensor", attributes[f"default_{kind}"]))[:1]
-    table = np.concatenate([values, default.astype(values.dtype)])
-    places = _places_of_strings(x, keys) if x.dtype == STRING else _places_of_numbers(x, keys)
-    looked_up = x.tracer.constant(table)
-    return places.map(lambda place: looked_up[place])
-
-
-def _encoder_list(attributes: dict[str, Any], name: str) -> Array:
-    for kind in "tensor", "strings", "int64s", "floats":
-        if f"{name}_{kind}" in attributes:
-            return attributes[f"{name}_{kind}"].ravel()
-    raise ModelError(f"it has no {name}.")
-
-
-def _places_of_strings(x: Tensor, keys: Array) -> Tensor:
-    """Where each element last occurs in `keys`, or the number of keys."""
-    places = {key: place for place, key in enumerate(keys)}
-
-    def find(strings: Array) -> Array:
-        found = [places.get(string, len(keys)) for string in strings.flat]
-        return np.array(found, INT64).reshape(strings.shape)
-
-    return x.tracer.apply(Host("find strings", find, TensorType(INT64, x.shape)), x)
-
-
-def _places_of_numbers(x: Tensor, keys: Array) -> Tensor:
-    """The same by binary search, unrolled. A NaN key matches every NaN."""
-    absent = len(keys)
-    distinct, from_end = np.unique(keys[::-1].astype(x.dtype), return_index=True)
-    if not absent:
-        return x.map(lambda _: index(absent))
-    last = absent - 1 - from_end
-    sorted_keys, places = x.tracer.constant(distinct), x.tracer.constant(last)
-    nan_place = int(last[-1]) if distinct[-1] != distinct[-1] else absent
-
-    def find(value: Expr) -> Expr:
-        at, span = index(0), len(distinct)
-        while span > 1:
-            probe = at + span // 2
-            at, span = where(sorted_keys[probe] <= value, probe, at), span - span // 2
-        missed = where(value.differs(value), nan_place, absent)
-        return where(sorted_keys[at].equals(value), places[at], missed)
-
-    return x.map(find)
+@operator("FeatureVectorizer", domain=ML)
+def feature_vectorizer(*parts: Tensor, inputdimensions: Array) -> Tensor:
+    """Each part is cut or filled with zeros to its stated width."""
+    if len(parts) != len(inputdimensions):
+        raise Mismatch(f"it has {len(inputdimensions)} widths for {len(parts)} inputs")
+    tables = (flatten(x.cast(FLOAT32), axis=int(x.rank > 1)) for x in parts)
+    pairs = zip(tables, inputdimensions.tolist(), strict=True)
+    return concat(*(pad_axis(x, 1, 0, width - x.shape[1]) for x, width in pairs), axis=1)

@@ -187,6 +187,10 @@ def strided(x: Tensor, spans: dict[int, tuple[Size, int, Size]]) -> Tensor:
     )
 
 
+def flipped(x: Tensor, axis: int) -> Tensor:
+    return strided(x, {axis: (x.shape[x.axis(axis)] - 1, -1, x.shape[axis])})
+
+
 def new_shape(operand: Tensor) -> Shape:
     shape = extents(operand)
     for size in shape:

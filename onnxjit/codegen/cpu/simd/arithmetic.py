@@ -68,6 +68,12 @@ maximum, minimum = lanewise(larger), lanewise(smaller)
 
 
 @builtin
+def same_bits(x: Any, example: Any) -> Typed:
+    """`x` viewed as the type of `example`."""
+    return numeric(element(example), lanes_of(x)), lambda value, like: value.view(like.dtype)
+
+
+@builtin
 def where(condition: Any, then: Any, otherwise: Any) -> Typed:
     dtype, lanes = common(then, otherwise)
     lanes = lanes or lanes_of(condition)

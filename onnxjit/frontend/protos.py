@@ -1,0 +1,181 @@
+"""Turns ONNX's protobuf messages into the plain data of `model`."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import AttributeProto, helper, numpy_helper
+
+from onnxjit.errors import ModelError, UnsupportedError
+from onnxjit.frontend.model import Declaration, OnnxGraph, OnnxNode, in_order
+from onnxjit.frontend.splicing import splice
+from onnxjit.ir.graph import Constant
+from onnxjit.ir.types import Array, DType
+
+ML, MICROSOFT = "ai.onnx.ml", "com.microsoft"
+DEEPEST_CALL = 64  # of functions within functions
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads a model's graph or a function's body. Calls of the model's functions are inlined."""
+
+    opsets: Mapping[str, int] = field(default_factory=dict)
+    folder: str | None = None  # where external data is
+    functions: Mapping[tuple[str, str, str], onnx.FunctionProto] = field(default_factory=dict)
+    given: Mapping[str, AttributeProto] = field(default_factory=dict)  # by the function's caller
+    depth: int = 0
+
+    def graph(self, graph: onnx.GraphProto) -> OnnxGraph:
+        arrays = {tensor.name: self.tensor(tensor) for tensor in graph.initializer}
+        arrays |= {tensor.values.name: self.dense(tensor) for tensor in graph.sparse_initializer}
+        return OnnxGraph(
+            tuple(declaration(port) for port in graph.input if port.name not in arrays),
+            {name: Constant.of(array) for name, array in arrays.items()},
+            in_order([node for proto in graph.node for node in self._nodes(proto)]),
+            tuple(map(declaration, graph.output)),
+        )
+
+    def function(self, body: onnx.FunctionProto, given: Mapping[str, AttributeProto]) -> OnnxGraph:
+        if self.depth == DEEPEST_CALL:
+            raise ModelError(
+                f"function {body.name!r} calls itself, or is {DEEPEST_CALL} calls deep."
+            )
+        inner = dataclasses.replace(
+            self,
+            opsets={**self.opsets, **opsets_of(body)},
+            given={**{item.name: item for item in body.attribute_proto}, **given},
+            depth=self.depth + 1,
+        )
+        ports = (map(helper.make_empty_tensor_value_info, io) for io in (body.input, body.output))
+        return inner.graph(helper.make_graph(body.node, body.name, *map(list, ports)))  # type: ignore[arg-type]
+
+    def _nodes(self, proto: onnx.NodeProto) -> Iterator[OnnxNode]:
+        domain = _domain(proto.domain)
+        attributes = {
+            item.name: self.given[item.ref_attr_name] if item.ref_attr_name else item
+            for item in proto.attribute
+            if not item.ref_attr_name or item.ref_attr_name in self.given
+        }
+        body = self.functions.get((proto.domain, proto.op_type, proto.overload))
+        node = OnnxNode(
+            proto.name or next(iter(proto.output), ""),
+            *(domain, proto.op_type, self.opsets.get(domain, 1)),
+            *(tuple(proto.input), tuple(proto.output)),
+            {} if body else {name: self.attribute(a, domain) for name, a in attributes.items()},
+        )
+        yield from splice(self.function(body, attributes), node, node.inputs) if body else [node]
+
+    def attribute(self, attribute: AttributeProto, domain: str) -> Any:
+        """Lists are arrays in ai.onnx.ml, where they hold whole models, and lists elsewhere."""
+        match attribute.type:
+            case AttributeProto.INTS:
+                items = np.array(attribute.ints, np.int64)
+            case AttributeProto.FLOATS:
+                items = np.array(attribute.floats, np.float32)
+            case AttributeProto.STRINGS:
+                items = _strings(list(attribute.strings))
+            case AttributeProto.STRING:
+                return _strings([attribute.s]).item()
+            case AttributeProto.TENSOR:
+                return self.tensor(attribute.t)
+            case AttributeProto.SPARSE_TENSOR:
+                return self.dense(attribute.sparse_tensor)
+            case AttributeProto.GRAPH:
+                return self.graph(attribute.g)
+            case AttributeProto.TYPE_PROTO:
+                return _type_name(attribute.tp)
+            case AttributeProto.INT | AttributeProto.FLOAT:
+                return helper.get_attribute_value(attribute)
+            case _:
+                kind = AttributeProto.AttributeType.Name(attribute.type)
+                raise UnsupportedError(
+                    f"attribute {attribute.name!r} has the unsupported type {kind}."
+                )
+        return items if domain == ML else items.tolist()
+
+    def tensor(self, tensor: onnx.TensorProto) -> Array:
+        element_type(tensor.data_type)
+        if onnx.external_data_helper.uses_external_data(tensor):
+            if self.folder is None:
+                raise ModelError(
+                    f"tensor {tensor.name!r} is in an external file. Pass the model's path."
+                )
+            # The bytes go into a copy, which is freed as soon as the array has them.
+            tensor = onnx.TensorProto.FromString(tensor.SerializeToString())
+        try:
+            return numpy_helper.to_array(tensor, self.folder or "")
+        except (OSError, ValueError, onnx.checker.ValidationError) as error:
+            raise ModelError(f"tensor {tensor.name!r} cannot be read: {error}") from error
+
+    def dense(self, sparse: onnx.SparseTensorProto) -> Array:
+        values, places = self.tensor(sparse.values), self.tensor(sparse.indices)
+        try:
+            array = np.zeros(tuple(sparse.dims), values.dtype)
+            (array if places.ndim == 2 else array.reshape(-1))[*np.atleast_2d(places.T)] = values
+        except (IndexError, ValueError) as error:
+            raise ModelError(f"tensor {sparse.values.name!r} cannot be read: {error}") from error
+        return array
+
+
+def opsets_of(proto: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
+    return {_domain(entry.domain): entry.version for entry in proto.opset_import}
+
+
+def element_type(code: int) -> DType:
+    if code not in helper.get_all_tensor_dtypes():
+        raise ModelError(f"{code} is not an ONNX element type.")
+    dtype = helper.tensor_dtype_to_np_dtype(code)
+    if dtype.kind == "c":
+        raise UnsupportedError(f"the type {dtype} is not supported. Use pairs of real numbers.")
+    return dtype
+
+
+def declaration(port: onnx.ValueInfoProto) -> Declaration:
+    tensor = _innermost(port.type).tensor_type
+    dtype = element_type(tensor.elem_type) if tensor.elem_type else None
+    shape = tuple(map(_size, tensor.shape.dim)) if tensor.HasField("shape") else None
+    return Declaration(port.name, _type_name(port.type), dtype, shape)
+
+
+def _innermost(kind: onnx.TypeProto) -> onnx.TypeProto:
+    if kind.HasField("map_type"):
+        return _innermost(kind.map_type.value_type)
+    wrapper = kind.optional_type if kind.HasField("optional_type") else kind.sequence_type
+    return _innermost(wrapper.elem_type) if wrapper.HasField("elem_type") else kind
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _strings(items: list[bytes]) -> Array:
+    """Decodes each distinct string once: a forest repeats a few of them a million times."""
+    text = {item: item.decode(errors="replace") for item in set(items)}
+    return np.fromiter(map(text.__getitem__, items), object, len(items))
+
+
+def _size(dim: onnx.TensorShapeProto.Dimension) -> int | str | None:
+    known = dim.HasField("dim_value") and dim.dim_value >= 0
+    return dim.dim_value if known else dim.dim_param or None
+
+
+def _type_name(kind: onnx.TypeProto) -> str:
+    def element(code: int) -> str:
+        return onnx.TensorProto.DataType.Name(code).lower()
+
+    match kind.WhichOneof("value"):
+        case "tensor_type":
+            return f"tensor({element(kind.tensor_type.elem_type)})"
+        case "sequence_type":
+            return f"seq({_type_name(kind.sequence_type.elem_type)})"
+        case "map_type":
+            return f"map({element(kind.map_type.key_type)},{_type_name(kind.map_type.value_type)})"
+        case "optional_type":
+            return f"optional({_type_name(kind.optional_type.elem_type)})"
+    return "unknown"
