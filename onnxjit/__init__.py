@@ -6,6 +6,7 @@ The names in `__all__` are the public interface. Every other module is private.
 from onnxjit import backend
 from onnxjit.compiler import compile
 from onnxjit.errors import DeviceError, InputError, ModelError, OnnxJitError, UnsupportedError
+from onnxjit.frontend.custom import custom_op
 from onnxjit.runtime.function import Function
 from onnxjit.session import InferenceSession, SessionOptions
 
@@ -22,4 +23,5 @@ __all__ = [
     "UnsupportedError",
     "backend",
     "compile",
+    "custom_op",
 ]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from numbers import Integral
 
 from onnxjit.errors import DeviceError, InputError
+from onnxjit.frontend.boxes import boxes
 from onnxjit.frontend.entry import Shapes, entry, input_ports
 from onnxjit.frontend.load import ModelSource, load
 from onnxjit.frontend.model import Model
@@ -77,9 +78,9 @@ def build(
     )
     specializer.add(graph, guard)
     results = (_port(model, *pair) for pair in zip(fragment.outputs, graph.outputs, strict=True))
-    return Function(
-        specializer, inputs, tuple(results), model.metadata, _takes_float64(graph, inputs)
-    )
+    as_loaded = functools.partial(boxes, model.graph)
+    takes_float64 = _takes_float64(graph, inputs)
+    return Function(specializer, inputs, tuple(results), model.metadata, takes_float64, as_loaded)
 
 
 def _check_options(device: str, threads: int | None, precision: str) -> None:

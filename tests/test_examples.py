@@ -6,6 +6,7 @@ import numpy as np
 
 from bench.timing import disagreement
 from onnxjit.frontend.registry import OPERATORS
+from tools import operator_page
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -22,7 +23,15 @@ def test_the_benchmark_notices_wrong_outputs():
         assert disagreement(wrong, [labels, scores])
 
 
-def test_the_operator_page_lists_the_registry():
-    page = (EXAMPLES.parent / "docs" / "operators.md").read_text("utf-8")
-    cells = re.findall(r"(?m)^\| .* \| (.*) \|$", page)[2:]
-    assert sorted(", ".join(cells).split(", ")) == sorted(name for _, name in OPERATORS)
+def test_the_eig_example(capsys, monkeypatch):
+    monkeypatch.setitem(OPERATORS, ("onnxcustom", "Eig"), {})
+    assert runpy.run_path(str(EXAMPLES / "custom_eig.py"))["error"] < 1e-12
+    assert "host   custom 'Eig'" in capsys.readouterr().out
+
+
+def test_the_operator_page_is_current():
+    """A newer onnx may define more operators as functions, so the page need not have those."""
+    page = operator_page.PAGE.read_text("utf-8")
+    listed = set(re.findall(r"(?m)^\| \w+ \| \d.*$", page))
+    rows = {row for domain in operator_page.DOMAINS for row in operator_page.rows(domain)}
+    assert {row for row in rows if "definition" not in row} <= listed <= rows

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -77,7 +78,7 @@ def _exponent(x: Expr, saturate: bool, rounding: str) -> Expr:
     return where(x.equals(0), 255, apply("min", code, 255))
 
 
-def _bits_of(value: float, dtype: DType) -> int:
+def _bits_of(value: Any, dtype: DType) -> int:
     with np.errstate(all="ignore"):
         return int(np.array(value, FLOAT32).astype(dtype).view(stored(dtype)))
 

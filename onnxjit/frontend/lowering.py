@@ -135,7 +135,7 @@ class Scope:
         try:
             found = registry.find(node, self.context.operators)
             if found is None:
-                parts = schemas.body(node, [x and x.value.type for x in inputs])
+                parts = schemas.body(node, [x.value.type if x else None for x in inputs])
                 registry.check_supported(parts, self.context.operators, "its definition")
                 return parts
             results = registry.call(found, node, self.tracer, inputs, attributes)

@@ -56,7 +56,7 @@ class Reader:
         return inner.graph(helper.make_graph(body.node, body.name, *map(list, ports)))  # type: ignore[arg-type]
 
     def _nodes(self, proto: onnx.NodeProto) -> Iterator[OnnxNode]:
-        domain = _domain(proto.domain)
+        domain = canonical(proto.domain)
         attributes = {
             item.name: self.given[item.ref_attr_name] if item.ref_attr_name else item
             for item in proto.attribute
@@ -124,7 +124,7 @@ class Reader:
 
 
 def opsets_of(proto: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
-    return {_domain(entry.domain): entry.version for entry in proto.opset_import}
+    return {canonical(entry.domain): entry.version for entry in proto.opset_import}
 
 
 def element_type(code: int) -> DType:
@@ -150,8 +150,8 @@ def _innermost(kind: onnx.TypeProto) -> onnx.TypeProto:
     return _innermost(wrapper.elem_type) if wrapper.HasField("elem_type") else kind
 
 
-def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else name
+def canonical(domain: str) -> str:
+    return "" if domain == "ai.onnx" else domain
 
 
 def _strings(items: list[bytes]) -> Array:

@@ -163,11 +163,9 @@ class Tensor:
             return self
         if is_narrow(dtype):
             return self.widened().map(lambda x: formats.encode(x, dtype))
-        return (
-            self.widened().cast(dtype)
-            if is_narrow(self.dtype)
-            else self.map(lambda x: x.cast(dtype))
-        )
+        if is_narrow(self.dtype):
+            return self.widened().cast(dtype)
+        return self.map(lambda x: x.cast(dtype))
 
     def widened(self) -> Tensor:
         """In a type that kernels compute with."""

@@ -106,7 +106,7 @@ class Suppress(Primitive):
             low, high = np.split(corners[row[0]], 2, axis=1)
             areas, order = (high - low).prod(1), np.argsort(keys[row], kind="stable")
             order = order[keys[row][order] < np.iinfo(keys.dtype).max]
-            for place in range(min(result.shape[2], most)):
+            for place in range(min(result.shape[2], int(most))):
                 if not order.size:
                     break
                 best, order = order[0], order[1:]

@@ -78,10 +78,8 @@ class _Encoder:
             )
             if not all(any(map(self._is_closed, sides)) for sides in compared):
                 return None  # two unknown strings would seem equal
-            twin, closed = (
-                builder.map(op.shape, self._on_codes(body, builder)),
-                self._is_closed(body),
-            )
+            twin = builder.map(op.shape, self._on_codes(body, builder))
+            closed = self._is_closed(body)
         else:
             parts = [self._twin(value, builder) for value in node.inputs]
             (twin,), closed = builder.emit(op, *parts), all(map(self._holds_own, node.inputs))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from onnxjit.ir.graph import Node
 from onnxjit.ir.sizes import show
+from onnxjit.ir.structure import Defer
 from onnxjit.runtime.program import HostStage, KernelStage, Program, Specializer
 
 MOST_ORIGINS = 8  # named for a step that stands for all the rest of a model
@@ -21,16 +22,10 @@ def explain(specializer: Specializer) -> Iterator[str]:
 def _steps(program: Program) -> Iterator[str]:
     for stage in program.stages:
         if isinstance(stage, KernelStage):
-            for task in stage.segment.tasks:
-                strategies = " | ".join(launch.strategy for launch in task.step)
-                yield _line("kernel", strategies, task.results, task.origins)
+            yield from (_line("kernel", task.strategy, task.node) for task in stage.segment.tasks)
             continue
         assert isinstance(stage, HostStage)
-        node = stage.node
-        results = ", ".join(str(value.type) for value in node.outputs)
-        hidden = len(node.origins) - MOST_ORIGINS
-        origins = (*node.origins[:MOST_ORIGINS], *[f"{hidden} more"] * (hidden > 0))
-        yield _line("host", host_action(node), results, origins)
+        yield _line("host", host_action(stage.node), stage.node)
         for name, region in stage.regions.items():
             yield f"  {name}:"
             yield from _indented(_indented(_steps(region)))
@@ -42,7 +37,10 @@ def host_action(node: Node) -> str:
     return f"{type(node.op).__name__.lower()} {node.op.describe()}".removeprefix("host ").strip()
 
 
-def _line(kind: str, action: str, results: str, origins: tuple[str, ...]) -> str:
+def _line(kind: str, action: str, node: Node) -> str:
+    results, origins = ", ".join(str(value.type) for value in node.outputs), node.origins
+    if isinstance(node.op, Defer) and len(origins) > MOST_ORIGINS:
+        origins = (*origins[:MOST_ORIGINS], f"{len(origins) - MOST_ORIGINS} more")
     nodes = f"  [{', '.join(origins)}]" * bool(origins)
     return f"{kind:6} {action}{f' -> {results}' * bool(results)}{nodes}"
 

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Hashable, Sequence, Set
+from collections.abc import Callable, Hashable, Sequence, Set
 from typing import Any
 
 from numpy import asarray, ndarray
 
+from onnxjit.drawing import Box, draw
+from onnxjit.errors import InputError
 from onnxjit.ir.sizes import show
 from onnxjit.ir.types import Array, DType, dtype_name
 from onnxjit.ports import Metadata, Port
 from onnxjit.runtime import binding, explain
+from onnxjit.runtime.boxes import boxes
 from onnxjit.runtime.outputs import outputs_type
 from onnxjit.runtime.plan import Runner
 from onnxjit.runtime.profile import Profile, profile
@@ -32,9 +35,10 @@ class Function:
         outputs: tuple[Port, ...],
         metadata: Metadata,
         takes_float64: Set[str],
+        as_loaded: Callable[[], Sequence[Box]],
     ) -> None:
         self.inputs, self.outputs, self.metadata = inputs, outputs, metadata
-        self._specializer = specializer
+        self._specializer, self._as_loaded = specializer, as_loaded
         self._takes_float64 = takes_float64  # inputs whose conversion the thresholds can absorb
         self._several = outputs_type(tuple(p.name for p in outputs)) if len(outputs) > 1 else None
         # By the layout of the arguments, for those whose values need no checking.
@@ -56,6 +60,15 @@ class Function:
         """Calls the function a few times, and gives each step's time, arithmetic and traffic."""
         arrays = self._convert(binding.in_order(self.inputs, inputs, named))
         return profile(*self._specializer.select(arrays, {}), arrays)
+
+    def to_dot(self, stage: str = "compiled") -> str:
+        """The latest compiled graph in Graphviz's language, or with "onnx" the graph as loaded."""
+        if stage == "onnx":
+            return draw(self._as_loaded())
+        if stage != "compiled":
+            raise InputError(f"stage must be 'compiled' or 'onnx', not {stage!r}.")
+        names = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
+        return draw(boxes(self._specializer.variants[-1][1], *names))
 
     @property
     def source(self) -> str:

@@ -101,9 +101,8 @@ class Plan:
         for task, launch, at, size in zip(segment.tasks, launches, offsets, lengths, strict=False):
             if size:
                 self._steps[at] = task, launch
-                jump = (
-                    offsets[segment.labels[task.op.target]] - at if isinstance(task.op, Jump) else 0
-                )
+                op = task.node.op
+                jump = offsets[segment.labels[op.target]] - at if isinstance(op, Jump) else 0
                 cost = min(self._number(launch.cost), FUEL) + STEP_COST
                 yield from (segment.entries[launch.kernel], -at, size, jump, cost)
                 yield from (self._number(launch.work), self._chunk(launch), len(launch.arguments))
@@ -111,12 +110,8 @@ class Plan:
         yield from (0, -offsets[-1])
 
     def _runner(self, drive: Callable[[int, tuple[Array, ...], int], int], table: Array) -> Runner:
-        engine, threads, size, specs = (
-            self._segment.engine,
-            self._threads,
-            self._size,
-            self._outputs,
-        )
+        engine, threads = self._segment.engine, self._threads
+        size, specs = self._size, self._outputs
         idle, empty, home = engine.idle, np.empty, table.ctypes.data
         first = home + 8 * native.PLAN_HEADER
 
@@ -184,14 +179,15 @@ class Plan:
 
     def _explain_failure(self, task: Task, workspace: Workspace) -> NoReturn:
         """A kernel only says that a check failed. The same check in NumPy says why."""
-        assert isinstance(task.op, Check)
+        check = task.node.op
+        assert isinstance(check, Check)
         count: Size = task.step[0].work
         address = int(workspace.memory.view(np.int64)[self._block])
         indices = np.ctypeslib.as_array(
             (ctypes.c_int64 * self._number(count)).from_address(address)
         )
-        task.op.evaluate(self._bindings, indices)
-        raise InputError(f"{task.op.subject}: an input changed while the model was reading it.")
+        check.evaluate(self._bindings, indices)
+        raise InputError(f"{check.subject}: an input changed while the model was reading it.")
 
     def _too_large(self) -> NoReturn:
         raise InputError(

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from onnxjit.ir import sizes
+from onnxjit.ir.effort import flops
 from onnxjit.ir.sizes import Bindings
 from onnxjit.runtime.explain import host_action
 from onnxjit.runtime.program import HostStage, KernelStage, Program, Stage
@@ -30,8 +31,8 @@ class Profile(tuple[StepTime, ...]):
     def __repr__(self) -> str:
         total = sum(step.seconds for step in self)
         lines = [f"{'µs':>10} {'share':>6} {'GFLOP/s':>8} {'GB/s':>7}  step"]
-        for strategy, nodes, seconds, flops, size in self:
-            rates = f"{flops / seconds / 1e9:8.1f} {size / seconds / 1e9:7.1f}"
+        for strategy, nodes, seconds, work, size in self:
+            rates = f"{work / seconds / 1e9:8.1f} {size / seconds / 1e9:7.1f}"
             step = f"{strategy}  [{', '.join(nodes)}]"
             lines.append(f"{seconds * 1e6:10,.1f} {seconds / total:6.1%} {rates}  {step}")
         return "\n".join([*lines, f"{total * 1e6:10,.1f} in all"])
@@ -50,8 +51,9 @@ def _one_call(program: Program, bindings: Bindings, inputs: Sequence[Any]) -> li
         if isinstance(stage, KernelStage):
             outputs, timed = stage.plan(bindings).run_in_steps(operands)
             for task, launch, runs, seconds in timed:
-                flops, size = (runs * sizes.evaluate(n, bindings) for n in (task.flops, task.bytes))
-                steps.append(StepTime(launch.strategy, task.origins, seconds, flops, size))
+                counts = flops(task.node), task.bytes
+                work, size = (runs * sizes.evaluate(count, bindings) for count in counts)
+                steps.append(StepTime(launch.strategy, task.node.origins, seconds, work, size))
             return outputs
         assert isinstance(stage, HostStage)
         if stage.rest:

@@ -41,6 +41,7 @@ class Stage(ABC):
 
 class KernelStage(Stage):
     def __init__(self, nodes: Sequence[Node], outputs: Sequence[Value], engine: Engine) -> None:
+        self.nodes = tuple(nodes)
         self.segment = Segment(nodes, outputs, engine)
         self.inputs, self.outputs = self.segment.inputs, self.segment.outputs
         self._symbols = sorted(set().union(*map(symbols, nodes)))
@@ -87,12 +88,8 @@ class Program:
         self._literals = [[v for v in s.inputs if isinstance(v, Literal)] for s in self.stages]
         for stage, literals in zip(self.stages, self._literals, strict=True):
             slots += [*literals, *stage.outputs]
-        self._operands, place = (
-            [],
-            {value: slot for slot, value in reversed(list(enumerate(slots)))},
-        )
-        for stage in self.stages:
-            self._operands.append(_picker([place[value] for value in stage.inputs]))
+        place = {value: slot for slot, value in reversed(list(enumerate(slots)))}
+        self._operands = [_picker([place[value] for value in s.inputs]) for s in self.stages]
         self._results = _picker([place[value] for value in self.outputs])
 
     def run(self, outer: Bindings, *inputs: Any) -> Sequence[Any]:

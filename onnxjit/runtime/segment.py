@@ -10,7 +10,7 @@ from onnxjit.codegen.kernel import Address, Step
 from onnxjit.codegen.placement import find_places
 from onnxjit.ir import sizes
 from onnxjit.ir.builder import close, make_node, read
-from onnxjit.ir.effort import flops, traffic
+from onnxjit.ir.effort import traffic
 from onnxjit.ir.graph import Literal, Node, Value
 from onnxjit.ir.jumps import Jump, Label, straighten
 from onnxjit.ir.loops import Map
@@ -22,11 +22,12 @@ from onnxjit.runtime.engine import Engine
 
 class Task(NamedTuple):
     step: Step
-    op: Check | Jump | None  # what it means if the kernel gives a result other than 0
-    origins: tuple[str, ...]
-    results: str  # their types, for explain()
-    flops: Size
-    bytes: Size
+    node: Node
+    bytes: Size  # its share of the node's
+
+    @property
+    def strategy(self) -> str:
+        return " | ".join(launch.strategy for launch in self.step)
 
 
 class Segment:
@@ -53,10 +54,7 @@ class Segment:
             if isinstance(node.op, Label):
                 self.labels[node.op] = len(self.tasks)
             own = steps(node, places, engine.strict)
-            op = node.op if isinstance(node.op, Check | Jump) else None
-            results = ", ".join(str(value.type) for value in node.outputs)
-            work, moved = flops(node), traffic(node) // max(len(own), 1)
-            self.tasks += [Task(step, op, node.origins, results, work, moved) for step in own]
+            self.tasks += [Task(step, node, traffic(node) // len(own)) for step in own]
         kernels = (
             kernel for task in self.tasks for launch in task.step for kernel in launch.kernels
         )
@@ -89,6 +87,6 @@ class Segment:
                             first = found.get(buffer, Lifetime(number, number)).first
                             found[buffer] = Lifetime(first, number)
         for end, task in enumerate(self.tasks):
-            if isinstance(task.op, Jump) and (top := self.labels[task.op.target]) <= end:
+            if isinstance(task.node.op, Jump) and (top := self.labels[task.node.op.target]) <= end:
                 found = {value: life.around(top, end) for value, life in found.items()}
         return dict(sorted(found.items(), key=lambda item: item[1].first))

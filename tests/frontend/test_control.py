@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import onnxjit
-from tests.support.models import assert_matches_peer, normal, parse
+from tests.support.models import assert_matches_peer, assert_same, host_steps, normal, parse
 
 TRIPS = [np.array(count) for count in (3, 0, 1)]
 
@@ -82,3 +82,45 @@ def test_a_branch_fails_only_when_it_is_taken():
     assert function(False, normal(5)).shape == (5,)
     with pytest.raises(onnxjit.InputError, match="cannot reshape"):
         function(True, normal(5))
+
+
+def test_a_loop_that_swaps_its_state_runs_without_python():
+    text = """(float[N] x, float[N] z, int64 n) => (p, q) {
+        p, q = Loop(n, "", x, z) <
+            body = b (int64 i, bool go, float[N] a, float[N] b) => (go, c, d) {
+                c = Identity(b) d = Identity(a)
+            }>
+    }"""
+    function, x, z = onnxjit.compile(parse(text)), normal(5), normal(5, seed=1)
+    assert_same([*function(x, z, 0), *function(x, z, 3), *function(x, z, 4)], [x, z, z, x, x, z])
+    assert not host_steps(function)
+
+
+def test_a_branch_in_a_loop_that_stops_itself_runs_without_python():
+    text = """(int64 start) => (end, steps) {
+        first = Greater(start, one)
+        end, steps = Loop("", first, start, zero) <
+            body = b (int64 i, bool go, int64 n, int64 k) => (more, next, count) {
+                rest = Mod(n, two) even = Equal(rest, zero)
+                next = If(even) <
+                    then_branch = t () => (half) { half = Div(n, two) },
+                    else_branch = e () => (up) { m = Mul(n, three) up = Add(m, one) }>
+                more = Greater(next, one) count = Add(k, one)
+            }>
+    }"""
+    function = onnxjit.compile(parse(text, zero=0, one=1, two=2, three=3))
+    assert [function(start).steps for start in (1, 6, 27)] == [0, 8, 111]  # Collatz's sequences
+    assert not host_steps(function)
+
+
+def test_a_scan_backward_along_an_inner_axis():
+    text = """(float[N] start, float[N, T] x) => (float[N] total, float[N, T] y) {
+        total, y = Scan(start, x) <
+            num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
+            scan_output_axes = [1],
+            body = b (float[N] s, float[N] v) => (float[N] t, float[N] u) {
+                t = Add(s, v) u = Mul(t, s)
+            }>
+    }"""
+    calls = [normal(3), normal(3, 9)], [normal(20), normal(20, 1)]
+    assert not host_steps(assert_matches_peer(parse(text), *calls))

@@ -80,3 +80,39 @@ def test_names_never_reach_the_source():
     function = onnxjit.compile(model)
     np.testing.assert_allclose(function(X).sum(axis=1), 1, rtol=1e-6)
     assert "def kernel" in function.source and "PWNED" not in function.source
+
+
+def test_local_functions_nest_and_pass_attributes_on():
+    model = parse(
+        """(float[N] x) => (y) { t = mine.Twice<slope = 0.5>(x) y = mine.Twice(t) }
+        <domain: "mine", opset_import: ["mine" : 1]>
+        Twice<slope: float = 0.25>(x) => (y) {
+            t = mine.Once<a: float = @slope>(x) y = mine.Once<a: float = @slope>(t)
+        }
+        <domain: "mine", opset_import: ["" : 21]>
+        Once<a>(x) => (y) { y = LeakyRelu<alpha: float = @a>(x) }"""
+    )
+    assert onnxjit.compile(model)([-64, 3]).tolist() == [-1, 3]
+
+
+def test_a_function_that_calls_itself():
+    text = """(float[N] x) => (y) { y = mine.F(x) }
+        <domain: "mine", opset_import: ["mine" : 1]> F(x) => (y) { y = mine.F(x) }"""
+    with pytest.raises(onnxjit.ModelError, match="'F' calls itself"):
+        onnxjit.compile(parse(text))
+
+
+def test_an_opset_older_than_broadcasting():
+    text = "(float[2, 3, 2] x) => (float[2, 3, 2] y) { y = Add<broadcast = 1, axis = 1>(x, b) }"
+    model = parse(text, opset=6, b=np.float32([1, 2, 3]))
+    assert onnxjit.compile(model)(np.zeros((2, 3, 2)))[1].tolist() == [[1, 1], [2, 2], [3, 3]]
+
+
+def test_sparse_and_external_tensors(tmp_path):
+    model = parse("(float[2, 2] x) => (y) { t = Add(x, s) y = Mul(t, w) }", w=np.float32([2, 3]))
+    values, places = map(onnx.numpy_helper.from_array, (np.float32([5]), np.int64([2])), "sp")
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, places, [2, 2]))
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
+    assert onnxjit.compile(tmp_path / "m.onnx")(np.ones((2, 2))).tolist() == [[2, 3], [12, 3]]
+    with pytest.raises(onnxjit.ModelError, match="Pass the model's path"):
+        onnxjit.compile((tmp_path / "m.onnx").read_bytes())

@@ -28,7 +28,7 @@ def test_regions_and_shared_parts():
           %2: float32[N] = loop(%0, <True>, %1)
             body: graph(%3: int64[], %4: bool[], %5: float32[N]):
               %6: float32[N] = map { t0 = %5[i0] * %5[i0]; t0 * t0 }
-              return <True>, %6
+              return %4, %6
           return %2
         """,
     )

@@ -11,15 +11,51 @@ from onnxjit.frontend.load import load
 from onnxjit.ir.graph import symbols
 from onnxjit.passes.pipeline import optimize
 
+OTHER_OPSETS = '"com.microsoft" : 1, "mine" : 1'
+
 
 def parse(text, opset=21, ml=3, **constants):
     """A model from ONNX's text syntax, less the header and the graph's name."""
-    header = f'<ir_version: 10, opset_import: ["" : {opset}, "ai.onnx.ml" : {ml}]>'
+    header = f'<ir_version: 10, opset_import: ["" : {opset}, "ai.onnx.ml" : {ml}, {OTHER_OPSETS}]>'
     model = onnx.parser.parse_model(f"{header} test {text}")
     model.graph.initializer.extend(
         numpy_helper.from_array(np.asarray(array), name) for name, array in constants.items()
     )
     return model
+
+
+def single(kind, *inputs, outputs=1, opset=21, domain="", constant=(), **attributes):
+    """A model of one node, and the inputs to feed it. Those numbered in `constant` are built in."""
+    names = ["" if x is None else f"x{number}" for number, x in enumerate(inputs)]
+    arrays = {name: np.asarray(x) for name, x in zip(names, inputs, strict=True) if name}
+    fixed = [numpy_helper.from_array(arrays.pop(f"x{n}"), f"x{n}") for n in constant if names[n]]
+    ports = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        for name, x in arrays.items()
+    ]
+    results = [f"y{number}" for number in range(outputs)]
+    node = helper.make_node(kind, names, results, domain=domain, **attributes)
+    results = list(map(helper.make_empty_tensor_value_info, results))
+    opsets = {"": opset, "ai.onnx.ml": 3, "com.microsoft": 1}
+    model = helper.make_model(
+        helper.make_graph([node], "test", ports, results, fixed),
+        ir_version=10,
+        opset_imports=[helper.make_opsetid(*item) for item in opsets.items()],
+    )
+    return model, tuple(arrays.values())
+
+
+def run_node(kind, *inputs, **options):
+    model, feed = single(kind, *inputs, **options)
+    return onnxjit.compile(model)(*feed)
+
+
+def assert_node_matches_peer(kind, *inputs, rtol=1e-5, atol=1e-6, **options):
+    return assert_matches_peer(*single(kind, *inputs, **options), rtol=rtol, atol=atol)
+
+
+def host_steps(function):
+    return [line.strip() for line in function.explain().splitlines() if line.split()[0] == "host"]
 
 
 def chain(nodes, x, outputs, ml=3):
@@ -47,8 +83,10 @@ def optimized(model):
     return optimize(graph, set().union(*map(symbols, graph.inputs)))
 
 
-def peer(model, *inputs):
+def peer(model, *inputs, as_written=False):
     options = onnxruntime.SessionOptions()
+    if as_written:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     names = [port.name for port in session.get_inputs()]

@@ -26,7 +26,10 @@ from onnxjit.ir.graph import Constant, Node, concrete
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import FLOAT32
 
-_POINTS = {4: [0, 1, -1], 6: [0, NEAR, -NEAR, FAR, -FAR]}  # the finite ones, by a patch's side
+_POINTS: dict[int, list[float]] = {
+    4: [0, 1, -1],
+    6: [0, NEAR, -NEAR, FAR, -FAR],
+}  # the finite ones, by a patch's side
 _OUTPUT_SIDES = {3: [2, 4], 5: [2]}  # by the kernel's taps
 _TYPICAL_SIDE = 40  # of a map whose size only the call knows
 _BYTES_PER_STEP = 4  # of weights that memory delivers in the time of one vector's multiply-add

@@ -20,6 +20,7 @@ from onnxjit.frontend.ops import (  # noqa: F401
     ngrams,
     normalizations,
     ordering,
+    packed,
     padding,
     pooling,
     preprocessing,

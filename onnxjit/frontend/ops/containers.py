@@ -100,7 +100,9 @@ def insert(x: Tensor, new: Tensor, position: Tensor | None = None) -> Tensor:
         return [*items[:place], new, *items[place:]]
 
     if (items := _items(x, position)) is not None:
-        return sequence(*inserted(items, new, position and position.known), tracer=x.tracer)
+        return sequence(
+            *inserted(items, new, position.known if position else None), tracer=x.tracer
+        )
     return _at_call(
         "insert", lambda xs, y, *at: inserted(xs, y.copy(), *at), SEQUENCE, x, new, position
     )
@@ -113,7 +115,7 @@ def erase(x: Tensor, position: Tensor | None = None) -> Tensor:
         return items[:place] + items[place + 1 :]
 
     if (items := _items(x, position)) is not None:
-        return sequence(*erased(items, position and position.known), tracer=x.tracer)
+        return sequence(*erased(items, position.known if position else None), tracer=x.tracer)
     return _at_call("erase", erased, SEQUENCE, x, position)
 
 
@@ -125,11 +127,8 @@ def split(x: Tensor, lengths: Tensor | None = None, *, axis: int, keepdims: int)
     def cuts(size: int, lengths: Array) -> list[int]:
         if (lengths < 0).any() or not (lengths.sum() == size if lengths.ndim else lengths):
             raise Mismatch(f"cannot split a size of {size} by {lengths.tolist()}")
-        return (
-            (lengths.cumsum() if lengths.ndim else np.r_[lengths:size:lengths, [size][:size]])
-            .astype(int)
-            .tolist()
-        )
+        ends = lengths.cumsum() if lengths.ndim else np.r_[lengths:size:lengths, [size][:size]]
+        return ends.astype(int).tolist()
 
     def parts(array: Array, lengths: Array) -> list[Array]:
         pieces = np.split(array, cuts(array.shape[axis], lengths), axis)[:-1]

@@ -63,7 +63,7 @@ def scan(
     state, scanned = _divided(inputs, num_scan_inputs)
     for number, axis in enumerate(scan_input_axes[: len(scanned)]):
         scanned[number] = scanned[number].moved(axis, 0)
-    for number in np.flatnonzero(scan_input_directions[: len(scanned)]):
+    for number in np.flatnonzero(scan_input_directions[: len(scanned)]).tolist():
         scanned[number] = flipped(scanned[number], 0)
 
     def step(trip: Tensor, *state: Tensor) -> list[Tensor]:
@@ -73,9 +73,9 @@ def scan(
     state, stacks = results[: len(state)], results[len(state) :]
     if any([*scan_output_axes, *scan_output_directions]) and not all(map(_typed, stacks)):
         raise UnsupportedError("it cannot reorder outputs whose shapes only a call reveals.")
-    for number in np.flatnonzero(scan_output_directions[: len(stacks)]):
+    for number in np.flatnonzero(scan_output_directions[: len(stacks)]).tolist():
         stacks[number] = flipped(stacks[number], 0)
-    for number in np.flatnonzero(scan_output_axes[: len(stacks)]):
+    for number in np.flatnonzero(scan_output_axes[: len(stacks)]).tolist():
         stacks[number] = stacks[number].moved(0, scan_output_axes[number])
     return state + stacks
 
@@ -94,9 +94,8 @@ def scan_batch(
     def member(number: Tensor) -> list[Tensor]:
         start, scanned = _divided([_row(x, number[()]) for x in inputs], num_scan_inputs)
         most = _length(scanned)
-        length = (tracer.integers(most)[()] if lengths is None else lengths[number[()]]).clip(
-            0, most
-        )
+        given = tracer.integers(most)[()] if lengths is None else lengths[number[()]]
+        length = given.clip(0, most)
 
         def step(trip: Tensor, *state: Tensor) -> list[Tensor]:
             places = trip[()], (length - 1 - trip[()]).clip(0, most)
@@ -109,7 +108,7 @@ def scan_batch(
 
         return repeat(tracer, most, start, step)
 
-    return repeat(tracer, _length([*inputs, *[lengths] * (lengths is not None)]), [], member)  # type: ignore[list-item]
+    return repeat(tracer, _length([*inputs, lengths] if lengths else inputs), [], member)
 
 
 def _typed(x: Tensor) -> bool:

@@ -35,6 +35,11 @@ def _define_unary(name: str, op: str) -> None:
 def _define_binary(name: str, op: str) -> None:
     operator(name, since=7)(lambda a, b: combine(op, a, b))
 
+    @operator(name)  # onnx's version converter refuses an axis that is not the last
+    def aligned(a: Tensor, b: Tensor, *, axis: int | None = None) -> Tensor:
+        trailing = 0 if axis is None else a.rank - a.axis(axis) - b.rank
+        return combine(op, a, b.reshape(*b.shape, *[1] * trailing))
+
 
 def _define_variadic(name: str, op: str) -> None:
     operator(name)(lambda *xs: functools.reduce(functools.partial(combine, op), xs))

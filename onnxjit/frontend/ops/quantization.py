@@ -7,11 +7,7 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
-from onnx import helper
 
-from onnxjit.errors import InputError
-from onnxjit.frontend.facts import Mismatch
-from onnxjit.frontend.model import OnnxNode
 from onnxjit.frontend.ops.casts import convert
 from onnxjit.frontend.ops.convolutions import conv
 from onnxjit.frontend.ops.linear import matmul
@@ -20,7 +16,7 @@ from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, combine
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import where
-from onnxjit.ir.types import FLOAT32, FLOAT64, INT32, INT64, Array, DType, TensorType, wide
+from onnxjit.ir.types import FLOAT32, FLOAT64, INT32, INT64, DType, wide
 
 UINT8 = np.dtype(np.uint8)
 
@@ -186,24 +182,3 @@ def linear_conv(
     sums = sums if bias is None else sums + along(bias, sums, 1)
     factor = x_scale.scalar("x_scale") * along(w_scale, sums, 1) / scale.scalar("y_scale")
     return rounded(sums.cast(FLOAT32) * factor, zero.scalar("y_zero_point"))
-
-
-@operator("DequantizePacked", since=29, raw=True, runs="host")
-def dequantize_packed(x: Tensor, *, node: OnnxNode, shape: list[int], output_dtype: int) -> Any:
-    """onnx's own decoder has the code books. Weights are decoded once, at compile time."""
-    from onnx.reference import ReferenceEvaluator  # slow to import
-
-    call = helper.make_node(node.op_type, ["x"], ["y"], **node.attributes)
-    decoder = ReferenceEvaluator(call, opsets={"": node.opset})
-
-    def decode(packed: Array, failure: type[Exception] = InputError) -> Array:
-        try:
-            return np.ascontiguousarray(decoder.run(None, {"x": packed})[0])  # type: ignore[index]
-        except (ValueError, TypeError) as error:
-            raise failure(f"{node.label} cannot decode its input: {error}") from None
-
-    if x.known is not None:
-        return decode(x.known, Mismatch)
-    return x.tracer.host(
-        "decode", decode, [x], TensorType(element_type(output_dtype), tuple(shape))
-    )

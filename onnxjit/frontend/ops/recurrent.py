@@ -121,9 +121,8 @@ class Layer:
     def _functions(self, defaults: list[str]) -> Iterator[Function]:
         names = self.attributes.get("activations") or defaults * self.count
         given = {k: iter(self.attributes.get(f"activation_{k}", ())) for k in ("alpha", "beta")}
-        if len(names) < len(defaults) * self.count or {n.lower() for n in names} - set(
-            _ACTIVATIONS
-        ):
+        known = all(name.lower() in _ACTIVATIONS for name in names)
+        if len(names) < len(defaults) * self.count or not known:
             raise Mismatch(f"it cannot use the activations {names}")
         for name in names:
             function, takes = _ACTIVATIONS[name.lower()]
@@ -168,11 +167,8 @@ def gru(
 ) -> list[Tensor]:
     layer = Layer(x, r.shape[r.axis(2)], 3, attributes)
     at_once = 3 if linear_before_reset else 2  # gates whose product does not wait for the reset
-    gate, recur, last = (
-        layer.gate,
-        layer.product(r, layer.width, 0, at_once),
-        layer.product(r, layer.width, 2, 1),
-    )
+    recur, last = layer.product(r, layer.width, 0, at_once), layer.product(r, layer.width, 2, 1)
+    gate = layer.gate
 
     def cell(way: Direction, now: Tensor, h: Tensor) -> list[Tensor]:
         (f, g), past = way.functions, recur(way.number, h) + gate(way.bias, 0, at_once)

@@ -88,7 +88,8 @@ def _forward(x: Tensor, n: int) -> Tensor:
     rows, _, parts = x.shape
     if n <= LONGEST_DIRECT:
         turns = _turns(np.outer(range(n), range(n)), n)
-        matrix = _pairs(np.stack([turns, 1j * turns][:parts], axis=1)).reshape(-1, 2 * n)  # type: ignore[misc]
+        matrix = _pairs(np.stack([turns] if parts == 1 else [turns, 1j * turns], axis=1))
+        matrix = matrix.reshape(-1, 2 * n)
         return matmul(x.reshape(rows, n * parts), x.tracer.constant(matrix)).reshape(rows, n, 2)
     a = max(k for k in range(1, math.isqrt(n) + 1) if n % k == 0)
     if a == 1:

@@ -71,15 +71,13 @@ def classifier(
         or len(prob_a) not in (0, len(first))
     ):
         raise ModelError(f"its lists do not fit {count} classes and {vectors} support vectors.")
-    duals, owner = (
-        _rows(coefficients, count - 1).T,
-        np.repeat(range(count), vectors_per_class)[:, None],
-    )
-    weights = np.where(
+    duals = _rows(coefficients, count - 1).T
+    owner = np.repeat(range(count), vectors_per_class)[:, None]
+    by_pair = np.where(
         owner == first, duals[:, second - 1], np.where(owner == second, duals[:, first], 0)
     )
     features = _kernel(x, vectors, **attributes)
-    scores = (matmul(features, tracer.constant(weights, features.dtype)) + rho).cast(FLOAT32)
+    scores = (matmul(features, tracer.constant(by_pair, features.dtype)) + rho).cast(FLOAT32)
     pair = np.zeros((count, count), np.int64)
     pair[first, second] = pair[second, first] = range(len(first))
     machine, rows = tracer.constant(pair), scores.shape[0]
