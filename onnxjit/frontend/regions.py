@@ -89,7 +89,7 @@ def _closed(*graphs: Graph) -> tuple[list[Graph], list[Value]]:
 
     def close(graph: Graph) -> Graph:
         inner = {value: Value(value.type) for value in captured}
-        graph = graph.with_nodes((node.reading(inner) for node in graph.nodes), inner)
+        graph = graph.reading(inner)
         return Graph((*graph.inputs, *inner.values()), graph.nodes, graph.outputs)
 
     return list(map(close, graphs)), captured

@@ -91,6 +91,9 @@ class Primitive(ABC):
     def regions(self) -> dict[str, Graph]:
         return {name: item for name, item in vars(self).items() if isinstance(item, Graph)}
 
+    def with_regions(self, regions: Mapping[str, Graph]) -> Primitive:
+        return dataclasses.replace(self, **regions)  # type: ignore[type-var]
+
 
 @dataclass(frozen=True, eq=False)
 class Node:
@@ -130,6 +133,9 @@ class Graph:
         outputs = tuple((replacements or {}).get(value, value) for value in self.outputs)
         return dataclasses.replace(self, nodes=tuple(nodes), outputs=outputs)
 
+    def reading(self, replacements: Mapping[Value, Value]) -> Graph:
+        return self.with_nodes((node.reading(replacements) for node in self.nodes), replacements)
+
     def producers(self) -> dict[Value, Node]:
         return {value: node for node in self.nodes for value in node.outputs}
 
@@ -147,7 +153,7 @@ class Graph:
 
         def define(targets: Sequence[Value], results: Sequence[Any]) -> None:
             values.update(zip(targets, results, strict=True))
-            bind_shapes(bindings, targets, results)
+            shape_binder(targets)(bindings, results)
 
         def read(value: Value) -> Any:
             return value.read(bindings) if isinstance(value, Literal) else values[value]
@@ -162,13 +168,20 @@ def concrete(shape: Shape, bindings: Bindings) -> tuple[int, ...]:
     return tuple(sizes.evaluate(size, bindings) for size in shape)
 
 
-def bind_shapes(bindings: Bindings, values: Sequence[Value], arrays: Sequence[Any]) -> None:
-    """Gives each symbol that stands alone in the values' shapes the size found there."""
-    for value, array in zip(values, arrays, strict=True):
-        if isinstance(value.type, TensorType):
-            for size, found in zip(value.shape, array.shape, strict=True):
-                if isinstance(size, Poly) and isinstance(atom := sizes.as_atom(size), Symbol):
-                    bindings.setdefault(atom, found)
+def shape_binder(values: Sequence[Value]) -> Callable[[Bindings, Sequence[Any]], None]:
+    """Gives each symbol that stands alone in the values' shapes the size that arrays have there."""
+    places = [
+        (atom, number, axis)
+        for number, value in enumerate(values)
+        for axis, size in enumerate(value.shape if isinstance(value.type, TensorType) else ())
+        if isinstance(atom := sizes.as_atom(size), Symbol)
+    ]
+
+    def bind(bindings: Bindings, arrays: Sequence[Any]) -> None:
+        for symbol, number, axis in places:
+            bindings.setdefault(symbol, arrays[number].shape[axis])
+
+    return bind
 
 
 def map_sizes(item: Item, change: Callable[[Size], Size]) -> Item:

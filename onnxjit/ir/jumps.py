@@ -80,7 +80,7 @@ def _branches(node: Node, op: If) -> Iterator[Node]:
     (condition, *operands), otherwise, end = node.inputs, Label(), Label()
 
     def branch(region: Graph) -> Iterator[Node]:
-        region = _reading(region, dict(zip(region.inputs, operands, strict=True)))
+        region = region.reading(dict(zip(region.inputs, operands, strict=True)))
         yield from straighten(region.nodes)
         yield from _moves(node, zip(region.outputs, node.outputs, strict=True))
 
@@ -95,7 +95,7 @@ def _branches(node: Node, op: If) -> Iterator[Node]:
 def _trips(node: Node, op: Loop) -> Iterator[Node]:
     split, top, end = 2 + op.carried, Label(), Label()
     trip, *state = op.body.inputs[:split]
-    body = _reading(op.body, dict(zip(op.body.inputs[split:], node.inputs[split:], strict=True)))
+    body = op.body.reading(dict(zip(op.body.inputs[split:], node.inputs[split:], strict=True)))
     test = trip, node.inputs[0], state[0]
 
     yield from _moves(node, zip((_ZERO, *node.inputs[1:split]), (trip, *state), strict=True))
@@ -129,7 +129,3 @@ def _all_at_once(body: Graph, state: Sequence[Value]) -> list[tuple[Value, Value
 
 def _moves(node: Node, pairs: Iterable[tuple[Value, Value]]) -> Iterator[Node]:
     return (Node(Move(), (source, _ZERO), (target,), node.origins) for source, target in pairs)
-
-
-def _reading(region: Graph, operands: dict[Value, Value]) -> Graph:
-    return region.with_nodes((node.reading(operands) for node in region.nodes), operands)

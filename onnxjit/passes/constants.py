@@ -2,16 +2,42 @@
 
 %1: float32[8, 4] = map { <float32[4, 8]>[i1, i0] }       %2 = matmul(%0, <float32[8, 4]>)
 %2 = matmul(%0, %1)
+
+A constant that a region reads moves into it, so that folding goes on there.
 """
 
 from __future__ import annotations
 
+import dataclasses
+
 from onnxjit.ir.folding import fold
-from onnxjit.ir.graph import Graph
-from onnxjit.passes.rewriting import rewrite
+from onnxjit.ir.graph import Constant, Graph, Node, Value
+from onnxjit.ir.structure import Control, Loop
+from onnxjit.passes.rewriting import Producers, rewrite
 
 MOST_GROWTH = 1 << 20  # elements by which a result may exceed its operands
 
 
 def fold_constants(graph: Graph) -> Graph:
-    return rewrite(graph, lambda node, _: fold(node, MOST_GROWTH))
+    def rule(node: Node, _: Producers) -> Value | list[Node] | None:
+        return _fold_within(node) if isinstance(node.op, Control) else fold(node, MOST_GROWTH)
+
+    return rewrite(graph, rule)
+
+
+def _fold_within(node: Node) -> list[Node] | None:
+    own = 2 + node.op.carried if isinstance(node.op, Loop) else 1
+    captured = node.inputs[own:]
+    if not any(isinstance(value, Constant) for value in captured):
+        return None
+
+    def folded(region: Graph) -> Graph:
+        pairs = zip(region.inputs[-len(captured) :], captured, strict=True)
+        known = {inner: outer for inner, outer in pairs if isinstance(outer, Constant)}
+        inputs = tuple(value for value in region.inputs if value not in known)
+        return fold_constants(dataclasses.replace(region.reading(known), inputs=inputs))
+
+    regions = {name: folded(region) for name, region in node.op.regions().items()}
+    rest = (value for value in captured if not isinstance(value, Constant))
+    op = node.op.with_regions(regions)
+    return [dataclasses.replace(node, op=op, inputs=(*node.inputs[:own], *rest))]

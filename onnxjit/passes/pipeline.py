@@ -77,6 +77,6 @@ def everywhere(step: Pass, graph: Graph) -> Graph:
     nodes = []
     for node in graph.nodes:
         if regions := {name: everywhere(step, g) for name, g in node.op.regions().items()}:
-            node = dataclasses.replace(node, op=dataclasses.replace(node.op, **regions))  # type: ignore[type-var]
+            node = dataclasses.replace(node, op=node.op.with_regions(regions))
         nodes.append(node)
     return step(graph.with_nodes(nodes))

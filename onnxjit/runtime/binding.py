@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import copy
 import numbers
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,8 @@ def in_order(ports: Sequence[Port], inputs: Sequence[Any], named: Mapping[str, A
     names = [port.name for port in ports]
     if not inputs and list(named) == names:
         return list(named.values())
+    if len(inputs) == len(names) and not named:
+        return list(inputs)
     rest = names[len(inputs) :]
     if len(inputs) > len(names):
         raise InputError(f"The model takes {len(names)} inputs, {names}, but got {len(inputs)}.")
@@ -58,7 +59,7 @@ def convert(port: Port, given: Any, keep_float64: bool = False) -> Any:
 
 def _as_container(port: Port, given: Any) -> Any:
     """A new list or dict, so that no output shares anything with the caller's."""
-    kind, inner = port.containers[0], replace(port, containers=port.containers[1:])
+    kind, inner = port.containers[0], Port(port.name, port.dtype, None, port.containers[1:])
     if kind == "optional":
         return None if given is None else convert(inner, given)
     if kind == "seq" and isinstance(given, list | tuple | np.ndarray):
@@ -71,13 +72,18 @@ def _as_container(port: Port, given: Any) -> Any:
     raise InputError(f"input {port.name!r} must be {needed}, not {type(given).__name__}.")
 
 
-def converts_blindly(given: Any, converted: Any) -> bool:
-    """Whether every array laid out like `given` converts, whatever it holds."""
+def shortcut(port: Port, given: Any, converted: Any) -> Callable[[Array], Array] | None:
+    """A quicker `convert` for every array that is laid out like `given`, if there is one."""
     if type(given) is not np.ndarray or type(converted) is not np.ndarray:
-        return False
-    if given.dtype.kind not in "biuf":
-        return False
-    return converted.dtype.kind == "f" or np.can_cast(given.dtype, converted.dtype)
+        return None
+    shape, dtype = converted.shape, converted.dtype
+    if dtype == STRING:
+        return lambda x: _as_strings(port, np.asarray(x, order="C")).reshape(shape)
+    if given.dtype.kind not in "biuf" or not (dtype.kind == "f" or np.can_cast(given.dtype, dtype)):
+        return None
+    if given is converted:
+        return np.asarray
+    return lambda x: np.asarray(x, dtype, "C").reshape(shape)
 
 
 def _as_array(port: Port, given: Any) -> Array:

@@ -11,7 +11,7 @@ from numpy import asarray, ndarray
 from onnxjit.drawing import Box, draw
 from onnxjit.errors import InputError
 from onnxjit.ir.sizes import show
-from onnxjit.ir.types import Array, DType, dtype_name
+from onnxjit.ir.types import Array, dtype_name
 from onnxjit.ports import Metadata, Port
 from onnxjit.runtime import binding, explain
 from onnxjit.runtime.boxes import boxes
@@ -41,7 +41,7 @@ class Function:
         self._specializer, self._as_loaded = specializer, as_loaded
         self._takes_float64 = takes_float64  # inputs whose conversion the thresholds can absorb
         self._several = outputs_type(tuple(p.name for p in outputs)) if len(outputs) > 1 else None
-        # By the layout of the arguments, for those whose values need no checking.
+        # By the layout of the arguments, for those that have shortcuts.
         self._ready: dict[Hashable, Runner] = {}
         self._by_shape: dict[Hashable, Runner] = {}
 
@@ -92,19 +92,15 @@ class Function:
         if not (run := self._by_shape.get(shapes)):
             program, bindings = self._specializer.select(arrays, {})
             run = remember(self._by_shape, shapes, program.prepare(bindings))
-        if all(map(binding.converts_blindly, given, arrays)):
-            same = all(map(operator.is_, given, arrays))
-            remember(self._ready, layout, run if same else _converting(run, shapes))
+        shortcuts: list[Any] = [*map(binding.shortcut, self.inputs, given, arrays)]
+        if all(shortcuts):
+            plain = all(convert is asarray for convert in shortcuts)
+            remember(self._ready, layout, run if plain else _converting(run, shortcuts))
         return run(*arrays)
 
 
-def _converting(run: Runner, targets: Sequence[tuple[tuple[int, ...], DType]]) -> Runner:
-    return lambda *given: run(
-        *[
-            asarray(x, dtype, "C").reshape(shape)
-            for x, (shape, dtype) in zip(given, targets, strict=True)
-        ]
-    )
+def _converting(run: Runner, converters: Sequence[Callable[[Array], Array]]) -> Runner:
+    return lambda *given: run(*map(operator.call, converters, given))
 
 
 def _layout(given: Sequence[Any]) -> Hashable:

@@ -71,7 +71,6 @@ class Plan:
         self._table = np.array([word & (1 << 64) - 1 for word in words], np.uint64)
 
     def runner(self) -> Runner:
-        """The function from inputs to outputs. It is on the path of every call, so it is lean."""
         return self._runner(self._segment.engine.drive, self._table)
 
     def run_in_steps(self, inputs: Sequence[Array]) -> tuple[Sequence[Array], list[Timing]]:
@@ -110,6 +109,7 @@ class Plan:
         yield from (0, -offsets[-1])
 
     def _runner(self, drive: Callable[[int, tuple[Array, ...], int], int], table: Array) -> Runner:
+        """The function from inputs to outputs. It is on the path of every call, so it is lean."""
         engine, threads = self._segment.engine, self._threads
         size, specs = self._size, self._outputs
         idle, empty, home = engine.idle, np.empty, table.ctypes.data

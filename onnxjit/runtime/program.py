@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from onnxjit.ir.builder import make_node
-from onnxjit.ir.graph import Graph, Literal, Node, Value, bind_shapes, symbols
+from onnxjit.ir.graph import Graph, Literal, Node, Value, shape_binder, symbols
 from onnxjit.ir.guard import Guard, Variant
 from onnxjit.ir.jumps import needs_python
 from onnxjit.ir.sizes import Bindings
@@ -45,16 +45,14 @@ class KernelStage(Stage):
         self.segment = Segment(nodes, outputs, engine)
         self.inputs, self.outputs = self.segment.inputs, self.segment.outputs
         self._symbols = sorted(set().union(*map(symbols, nodes)))
-        self._plans: dict[tuple[int, ...], Plan] = {}
-
-    def plan(self, bindings: Bindings) -> Plan:
-        key = tuple(map(bindings.__getitem__, self._symbols))
-        return self._plans.get(key) or remember(
-            self._plans, key, Plan(self.segment, dict(bindings))
-        )
+        self._runners: dict[tuple[int, ...], Runner] = {}
 
     def prepare(self, bindings: Bindings) -> Runner:
-        return self.plan(bindings).runner()
+        key = tuple(map(bindings.__getitem__, self._symbols))
+        return self._runners.get(key) or remember(self._runners, key, self.plan(bindings).runner())
+
+    def plan(self, bindings: Bindings) -> Plan:
+        return Plan(self.segment, dict(bindings))
 
 
 class HostStage(Stage):
@@ -85,11 +83,14 @@ class Program:
 
         # A call keeps its values in one list, which each stage extends with its outputs.
         slots = list(self.inputs)
-        self._literals = [[v for v in s.inputs if isinstance(v, Literal)] for s in self.stages]
-        for stage, literals in zip(self.stages, self._literals, strict=True):
-            slots += [*literals, *stage.outputs]
+        for stage in self.stages:
+            slots += [*_literals(stage), *stage.outputs]
         place = {value: slot for slot, value in reversed(list(enumerate(slots)))}
-        self._operands = [_picker([place[value] for value in s.inputs]) for s in self.stages]
+        self._steps = [
+            (s, _literals(s), _picker([place[v] for v in s.inputs]), shape_binder(s.outputs))
+            for s in self.stages
+        ]
+        self._bind = shape_binder(self.inputs)
         self._results = _picker([place[value] for value in self.outputs])
 
     def run(self, outer: Bindings, *inputs: Any) -> Sequence[Any]:
@@ -102,12 +103,13 @@ class Program:
         inputs: Sequence[Any],
     ) -> Sequence[Any]:
         bindings, values = dict(outer), list(inputs)
-        bind_shapes(bindings, self.inputs, inputs)
-        for stage, literals, pick in zip(self.stages, self._literals, self._operands, strict=True):
-            values += [literal.read(bindings) for literal in literals]
+        self._bind(bindings, inputs)
+        for stage, literals, pick, bind in self._steps:
+            if literals:
+                values += [literal.read(bindings) for literal in literals]
             results = run_stage(stage, bindings, pick(values))
             if stage.binds:
-                bind_shapes(bindings, stage.outputs, results)
+                bind(bindings, results)
             values += results
         return self._results(values)
 
@@ -121,9 +123,7 @@ class Program:
                 return only.prepare(bindings)
         calls = [
             ([literal.read(bindings) for literal in literals], stage.prepare(bindings), pick)
-            for stage, literals, pick in zip(
-                self.stages, self._literals, self._operands, strict=True
-            )
+            for stage, literals, pick, _ in self._steps
         ]
         results = self._results
 
@@ -217,6 +217,10 @@ def _with_own_outputs(graph: Graph) -> Graph:
         outputs.append(value if value in unclaimed else nodes[-1].output)
         unclaimed.discard(value)
     return Graph(graph.inputs, tuple(nodes), tuple(outputs))
+
+
+def _literals(stage: Stage) -> list[Literal]:
+    return [value for value in stage.inputs if isinstance(value, Literal)]
 
 
 def _picker(slots: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:

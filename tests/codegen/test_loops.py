@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from onnxjit.codegen.cpu.steps import steps
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.builder import Builder, read
-from onnxjit.ir.graph import Value, bind_shapes
+from onnxjit.ir.graph import Value, shape_binder
 from onnxjit.ir.scalars import SCALARS
 from onnxjit.ir.sizes import Symbol
 from onnxjit.ir.types import BOOL, DTYPES, FLOAT32, STRING, TensorType
@@ -23,7 +23,7 @@ SIZES = st.sampled_from([1, 2, 3, 16, 17, 70])
 
 def check(node, *arrays, rtol=0, atol=0):
     bindings = {}
-    bind_shapes(bindings, node.inputs, arrays)
+    shape_binder(node.inputs)(bindings, arrays)
     got = run_launches(node, [launch for (launch,) in steps(node, {})], *arrays)
     assert_same(got, node.op.evaluate(bindings, *arrays), rtol=rtol, atol=atol)
 

@@ -12,7 +12,7 @@ import onnxjit
 EXPECTED_FAILURES = {
     r"test_(adagrad|adam|(nesterov_)?momentum|gradient_of)_": "training is not supported",
     r"test_bernoulli_|training_dropout(_default)?(_mask)?_cpu": "it expects NumPy's own draws",
-    r"small_log_probability_float(32|64).*expanded(_ver18)?_cpu": "the graph rounds 1 + 1e-17 to 1 before its logarithm",
+    r"small_log_probability_float(32|64).*expanded(_ver18)?_cpu": "the graph adds a tiny term to 1",
     r"test_dft_inverse(_opset19)?_cpu": "it expects float32 rounding noise where the result is 0",
     r"test_loop16_seq_none": "the suite's comparison raises on a sequence that holds a scalar",
     r"dilations_large_count_include_pad_is_1_ceil_mode_is_True": (

@@ -7,7 +7,7 @@ import numpy as np
 from onnxjit.codegen.cpu import jit
 from onnxjit.codegen.kernel import Address, Kernel
 from onnxjit.ir import sizes
-from onnxjit.ir.graph import Literal, bind_shapes, concrete
+from onnxjit.ir.graph import Literal, concrete, shape_binder
 
 GUARD, MARK = 4096, 0xA5
 ENTRY = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
@@ -17,7 +17,7 @@ def run_launches(node, launches, *inputs, pieces=3):
     """The node's outputs. Work is split as threads would split it, and done last piece first."""
     operands = [value for value in node.inputs if not isinstance(value, Literal)]
     bindings, fences = {}, []
-    bind_shapes(bindings, operands, inputs)
+    shape_binder(operands)(bindings, inputs)
 
     def guarded(shape, dtype):
         fences.append(np.full(2 * GUARD + int(np.prod(shape)) * dtype.itemsize, MARK, np.uint8))

@@ -62,7 +62,8 @@ class Layer:
     def product(self, weights: Tensor, depth: Size, first: int = 0, gates: int = 0) -> Product:
         weights.require_shape((self.count, self.gates * self.width, depth), "weights")
         part = self.gate(weights.transpose(0, 2, 1), first, gates or self.gates)
-        return lambda number, x: matmul(x, own(part, number))
+        parts = [own(part, number) for number in range(self.count)]
+        return lambda number, x: matmul(x, parts[number])
 
     def gate(self, x: Tensor, first: int, count: int = 1) -> Tensor:
         return strided(x, {x.rank - 1: (first * self.width, 1, count * self.width)})

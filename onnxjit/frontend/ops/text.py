@@ -114,13 +114,12 @@ def tokenize(
             found = [text]
             for gap in gaps:  # splitting also gives the pattern's groups
                 found = [word for part in found for word in gap.split(part)[:: gap.groups + 1]]
+        elif token.groups:
+            found = [match[0] for match in token.finditer(text)]
         else:
-            found = (
-                [match[0] for match in token.finditer(text)]
-                if token.groups
-                else token.findall(text)
-            )
-        found = [word for word in found if len(word) >= max(mincharnum, 1)]
+            found = token.findall(text)
+        if mincharnum > 1 or "" in found:
+            found = [word for word in found if len(word) >= max(mincharnum, 1)]
         return ["\x02", *found, "\x03"] if mark else found
 
     return _pieces(x, tokens, pad_value)[0]

@@ -93,6 +93,8 @@ def multiply(
                     row += sum_tile(ROWS, out, resume, top, layout, chunk, (ahead, pace))
                 elif rows - row >= 4:
                     row += sum_tile(4, out, resume, top, layout, chunk, (ahead, pace))
+                elif rows - row >= 2:
+                    row += sum_tile(2, out, resume, top, layout, chunk, (ahead, pace))
                 else:
                     row += sum_tile(1, out, resume, top, layout, chunk, (ahead, pace))
                 ahead = advance(ahead, 2 * pace * count * length)
