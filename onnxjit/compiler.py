@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral
 
 from onnxjit.errors import DeviceError, InputError
@@ -17,10 +17,11 @@ from onnxjit.ir.graph import Graph, Value, symbols
 from onnxjit.ir.types import FLOAT32, UNKNOWN, TensorType
 from onnxjit.passes.pipeline import optimize
 from onnxjit.ports import Port
-from onnxjit.runtime.engine import Engine
+from onnxjit.runtime.cpu.engine import CpuEngine
+from onnxjit.runtime.cpu.threads import MOST_THREADS, available_cores
+from onnxjit.runtime.engine import Engine, Optimizer
 from onnxjit.runtime.function import Function
 from onnxjit.runtime.program import Specializer
-from onnxjit.runtime.threads import MOST_THREADS, available_cores
 
 
 def compile(
@@ -37,7 +38,7 @@ def compile(
 
     Args:
         model: A path, bytes, a binary file or a `ModelProto`, which is never modified.
-        device: Where to run. Only "cpu" is available.
+        device: Where to run: "cpu", "cuda" or "cuda:N".
         threads: The most threads that a call uses. None is the cores that this process may use.
         shapes: Pins symbolic sizes, as in `{"N": 1}`, or whole inputs, as in `{"X": [1, 8]}`.
         outputs: The names of the values to compute, inner ones too. None is the model's outputs.
@@ -66,27 +67,36 @@ def build(
     cache: bool = True,
 ) -> Function:
     _check_options(device, threads, precision)
-    inputs = input_ports(model, shapes or {})
     strict = precision == "strict"
+    optimizer = functools.partial(optimize, strict=strict)
+    cpu = functools.partial(CpuEngine, optimizer, strict, int(threads or available_cores()), cache)
+    engine, function = (cpu(), Function) if device == "cpu" else _gpu(device, optimizer, cpu, cache)
+
+    inputs = input_ports(model, shapes or {})
     fragment = entry(model, inputs, [outputs] if isinstance(outputs, str) else outputs, strict)
     graph, guard = fragment.lower()
-    optimizer = functools.partial(optimize, strict=strict)
     graph = optimizer(graph, set().union(*map(symbols, graph.inputs)))
-
-    specializer = Specializer(
-        fragment.lower, Engine(optimizer, strict, int(threads or available_cores()), cache)
-    )
+    specializer = Specializer(fragment.lower, engine)
     specializer.add(graph, guard)
     results = (_port(model, *pair) for pair in zip(fragment.outputs, graph.outputs, strict=True))
     as_loaded = functools.partial(boxes, model.graph)
     takes_float64 = _takes_float64(graph, inputs)
-    return Function(specializer, inputs, tuple(results), model.metadata, takes_float64, as_loaded)
+    return function(specializer, inputs, tuple(results), model.metadata, takes_float64, as_loaded)
+
+
+def _gpu(
+    device: str, optimizer: Optimizer, cpu: Callable[[], Engine], cache: bool
+) -> tuple[Engine, type[Function]]:
+    """Imported only now, since numba.cuda is slow to load and may be missing."""
+    from onnxjit.runtime.cuda.engine import GpuEngine, open_device
+    from onnxjit.runtime.cuda.function import GpuFunction
+
+    number = int(device.partition(":")[2] or 0)
+    return GpuEngine(open_device(number), optimizer, cpu, cache), GpuFunction
 
 
 def _check_options(device: str, threads: int | None, precision: str) -> None:
-    if re.fullmatch(r"cuda(:\d+)?", str(device)):
-        raise DeviceError(f"This version has no back end for {device!r}. Use device='cpu'.")
-    if device != "cpu":
+    if not (isinstance(device, str) and re.fullmatch(r"cpu|cuda(:[0-9]{1,4})?", device)):
         raise DeviceError(f"{device!r} is not a device. Use 'cpu', 'cuda' or 'cuda:N'.")
     if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= MOST_THREADS):
         raise InputError(f"threads must be None or from 1 to {MOST_THREADS}, not {threads!r}.")

@@ -8,13 +8,18 @@ import os
 import tempfile
 from pathlib import Path
 
-import platformdirs
-
 _DIGEST = hashlib.sha256().digest_size
 
 
 def folder() -> Path:
-    return Path(os.environ.get("ONNXJIT_CACHE_DIR") or platformdirs.user_cache_dir("onnxjit"))
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.environ.get("ONNXJIT_CACHE_DIR") or Path(base, "onnxjit"))
+
+
+def digest(*files: Path) -> str:
+    """Of the files that give a target's kernels their meaning, and those that all targets share."""
+    shared = Path(__file__).with_name("llvm").glob("*.py")
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted([*files, *shared])))).hexdigest()
 
 
 def read(key: str) -> bytes | None:

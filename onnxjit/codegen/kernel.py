@@ -23,10 +23,10 @@ class Address(NamedTuple):
 
 @dataclass(frozen=True)
 class Kernel:
-    """A function `name(start, stop, scratch, ...)` in the module `source`.
+    """A function in the module `source`. It allocates nothing, and equal kernels compile once.
 
-    It does the work from `start` up to `stop`, allocates nothing, and returns 0 unless it met an
-    index out of range or wants its jump taken. Equal kernels compile once.
+    On the CPU it is `name(start, stop, scratch, ...)`. It does the work from `start` up to `stop`,
+    and returns 0 unless it met an index out of range or wants its jump taken.
     """
 
     source: str
@@ -56,12 +56,13 @@ class Launch:
 Step: TypeAlias = tuple[Launch, ...]  # ways to the same result; each plan takes the cheapest
 
 
-def signature(arguments: tuple[Argument, ...]) -> tuple[DType | None, ...]:
-    def pointee(argument: Argument) -> DType | None:
-        if isinstance(argument, Address):
-            return stored(argument.value.dtype)
-        return argument.dtype if isinstance(argument, np.ndarray) else None
+def pointee(argument: Argument) -> DType | None:
+    if isinstance(argument, Address):
+        return stored(argument.value.dtype)
+    return argument.dtype if isinstance(argument, np.ndarray) else None
 
+
+def signature(arguments: tuple[Argument, ...]) -> tuple[DType | None, ...]:
     return (None, None, np.dtype(np.uint8), *map(pointee, arguments))
 
 

@@ -33,6 +33,7 @@ def flatten(body: Expr, view: Callable[[Value], View]) -> Expr:
 
 def access(view: View, dtype: DType, indices: Sequence[Expr | Size]) -> Expr:
     pointer, shape = view
+    indices = indices[len(indices) - len(shape) :]
     symbolic: Size = 0
     from_data = []
     for index, step in zip(map(expr.index, indices), sizes.row_major_strides(shape), strict=True):
@@ -54,6 +55,21 @@ def operation(op: str, dtype: DType, operands: Sequence[str]) -> str:
     text = template.format(*operands)
     widens = template.startswith("{") and dtype.kind in "iu" and dtype.itemsize < 8
     return f"{dtype.name}({text})" if widens else text  # numba does integer arithmetic in 64 bits
+
+
+class Counters:
+    """Names for loop counters that index expressions can mention."""
+
+    def __init__(self) -> None:
+        self.names: dict[Axis, str] = {}
+
+    def __call__(self, name: str) -> Size:
+        if name not in self.names.values():
+            self.names[Axis(len(self.names))] = name
+        return sizes.of(self.axis(name))
+
+    def axis(self, name: str) -> Axis:
+        return next(axis for axis, own in self.names.items() if own == name)
 
 
 class Renderer:
@@ -88,7 +104,7 @@ class Renderer:
         """Whatever depends on no loop counter is worked out by the plan, and passed in."""
         factors: defaultdict[Monomial, Size] = defaultdict(int)
         for atoms, number in sizes.terms(size).items():
-            moving = tuple(atom for atom in atoms if _moves(atom))
+            moving = tuple(atom for atom in atoms if moves(atom))
             fixed = (sizes.of(atom) for atom in atoms if atom not in moving)
             factors[moving] += number * sizes.product(fixed)
         parts = []
@@ -133,5 +149,5 @@ class Renderer:
         return operation(part.op, part.dtype, [self.value(arg) for arg in part.args])
 
 
-def _moves(atom: Atom) -> bool:
+def moves(atom: Atom) -> bool:
     return any(isinstance(variable, Axis) for variable in sizes.variables(sizes.of(atom)))

@@ -18,7 +18,10 @@ from onnxjit.ir.types import Array, DType, stored
 
 
 class View(NamedTuple):
-    """A pointer to a tensor, and the shape whose strides apply to it."""
+    """A pointer to a tensor, and the shape whose strides apply to it.
+
+    A shape of lower rank is that of one row: leading indices are ignored.
+    """
 
     name: str
     shape: Shape
@@ -83,11 +86,14 @@ class Source:
         return str(size) if isinstance(size, int) else self._parameter(size, size, "n")
 
     def finish(self) -> tuple[Kernel, tuple[Argument, ...]]:
-        names = ["start", "stop", "scratch", *(name for name, _ in self._parameters.values())]
-        arguments = tuple(argument for _, argument in self._parameters.values())
-        header = [f"from {self._vocabulary} import *", "", "", f"def kernel({', '.join(names)}):"]
-        text = "\n".join([*header, *self._preamble, *self._lines, "    return 0", ""])
+        text, arguments = self._module(["start", "stop", "scratch"], ["    return 0"])
         return Kernel(text, "kernel", signature(arguments)), arguments
+
+    def _module(self, leading: list[str], ending: list[str]) -> tuple[str, tuple[Argument, ...]]:
+        names = [*leading, *(name for name, _ in self._parameters.values())]
+        header = [f"from {self._vocabulary} import *", "", "", f"def kernel({', '.join(names)}):"]
+        text = "\n".join([*header, *self._preamble, *self._lines, *ending, ""])
+        return text, tuple(argument for _, argument in self._parameters.values())
 
     def _parameter(self, key: Hashable, argument: Argument, stem: str) -> str:
         if key not in self._parameters:

@@ -12,7 +12,7 @@ A value may be written more than once here, so this form comes after all passes.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,14 +56,17 @@ class Jump(_Instruction):
 _ZERO, _ONE, _FALSE = Constant.of(0), Constant.of(1), Constant.of(False)
 
 
-def needs_python(node: Node) -> bool:
-    """Control flow does not, if all within it is kernels and every size is known beforehand."""
+def needs_python(node: Node, lacks: Callable[[Node], bool] = lambda node: False) -> bool:
+    """Control flow does not, if all within it is kernels and every size is known beforehand.
+
+    `lacks` says which nodes the device has no kernel for.
+    """
     op = node.op
     if not isinstance(op, Control):
-        return isinstance(op, Host | Measure | Defer) or node.has_strings
-    inner = [step for region in op.regions().values() for step in region.nodes]
+        return isinstance(op, Host | Measure | Defer) or node.has_strings or lacks(node)
+    inner = (needs_python(step, lacks) for region in op.regions().values() for step in region.nodes)
     tensors = all(isinstance(value.type, TensorType) for value in node.inputs + node.outputs)
-    return bool(op.fresh) or not tensors or node.has_strings or any(map(needs_python, inner))
+    return bool(op.fresh) or not tensors or node.has_strings or any(inner)
 
 
 def straighten(nodes: Iterable[Node]) -> Iterator[Node]:

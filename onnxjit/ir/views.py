@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NoReturn
 
 import numpy as np
 
@@ -60,6 +61,11 @@ class Check(Primitive):
                 "Check the inputs that the index comes from."
             )
         return [indices]
+
+    def fail(self, bindings: Bindings, indices: Array) -> NoReturn:
+        """A kernel only says that the check failed. The same check here says why."""
+        self.evaluate(bindings, indices)
+        raise InputError(f"{self.subject}: an input changed while the model was reading it.")
 
     def describe(self) -> str:
         return f"within {self.limit}"

@@ -54,7 +54,7 @@ def convert(port: Port, given: Any, keep_float64: bool = False) -> Any:
     if array.dtype != port.dtype or port.dtype == STRING:
         dtype = FLOAT64 if keep_float64 and array.dtype == FLOAT64 else port.dtype
         array = _as_strings(port, array) if dtype == STRING else _as_numbers(port, array, dtype)
-    return np.asarray(_in_shape(port, array), order="C")
+    return np.asarray(in_shape(port, array), order="C")
 
 
 def _as_container(port: Port, given: Any) -> Any:
@@ -129,7 +129,7 @@ def _as_numbers(port: Port, array: Array, dtype: DType) -> Array:
         raise InputError(f"input {port.name!r} holds an integer too large for {dtype}.") from None
 
 
-def _in_shape(port: Port, array: Array) -> Array:
+def in_shape(port: Port, array: Array) -> Array:
     shape = port.shape
     if shape is None:
         return array

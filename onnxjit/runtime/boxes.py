@@ -16,8 +16,11 @@ def boxes(program: Program, inputs: Sequence[str] = (), outputs: Sequence[str] =
     steps: list[Box] = []
     for stage in program.stages:
         if isinstance(stage, KernelStage):
-            strategies = {y: t.strategy for t in stage.segment.tasks for y in t.node.outputs}
-            steps += _kernels(stage.nodes, strategies)
+            strategies = {y: how for node, how in stage.segment.strategies() for y in node.outputs}
+            if stage.on_host:
+                steps += [_box("host", host_action(node), node) for node in stage.nodes]
+            else:
+                steps += _kernels(stage.nodes, strategies)
         elif isinstance(stage, HostStage):
             regions = list(stage.regions.items())
             regions += [("the rest", p) for _, p in (stage.rest.variants if stage.rest else ())]

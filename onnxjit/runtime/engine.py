@@ -1,53 +1,34 @@
-"""What all the parts of one compiled function share: its options, the driver, and workspaces."""
+"""What a device must provide to run a program."""
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Callable
-from pathlib import Path
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 
-import numpy as np
-
-from onnxjit.codegen.cpu import jit
-from onnxjit.codegen.kernel import Kernel, aligned_empty
-from onnxjit.ir.graph import Graph
+from onnxjit.ir.graph import Graph, Node, Value
 from onnxjit.ir.sizes import Symbol
-from onnxjit.ir.types import Array
-from onnxjit.runtime import native
+from onnxjit.runtime.segment import Runner, Segment
 
 Optimizer = Callable[[Graph, set[Symbol]], Graph]
 
-_NATIVE = Path(native.__file__).read_text("utf-8")
-# Unlike PYFUNCTYPE, this lets go of the GIL for the length of the call.
-_DRIVE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
 
+class Engine(ABC):
+    """What all the parts of one compiled function share."""
 
-class Workspace(NamedTuple):
-    """Memory for one call at a time."""
+    optimize: Optimizer
+    is_remote = False  # whether values are copied between its kernels and host steps
 
-    address: int
-    size: int
-    memory: Array
+    @abstractmethod
+    def segment(self, nodes: Sequence[Node], outputs: Sequence[Value]) -> Segment: ...
 
-    @staticmethod
-    def of(size: int) -> Workspace:
-        memory = aligned_empty(size, np.dtype(np.uint8))
-        return Workspace(memory.ctypes.data, size, memory)
+    @property
+    def host(self) -> Engine:
+        """The engine for the kernels that this one lacks."""
+        return self
 
+    def lacks(self, node: Node) -> bool:
+        return False
 
-class Engine:
-    def __init__(self, optimize: Optimizer, strict: bool, threads: int, use_cache: bool) -> None:
-        self.optimize = optimize
-        self.strict = strict
-        self.threads = threads
-        self._use_cache = use_cache
-        self.drive = _DRIVE(self._native("drive"))
-        self.serve = self._native("serve") if threads > 1 else 0
-        self.idle: list[Workspace] = []  # a call takes one out, so concurrent calls never share
-
-    def load(self, kernel: Kernel) -> int:
-        return jit.address(kernel, self._use_cache)
-
-    def _native(self, name: str) -> int:
-        return self.load(Kernel(_NATIVE, name, (None,) * jit.DIRECT_ARGUMENTS))
+    def on_host(self, run: Runner) -> Runner:
+        """`run`, for operands that may be in this engine's memory."""
+        return run

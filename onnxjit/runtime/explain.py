@@ -22,7 +22,10 @@ def explain(specializer: Specializer) -> Iterator[str]:
 def _steps(program: Program) -> Iterator[str]:
     for stage in program.stages:
         if isinstance(stage, KernelStage):
-            yield from (_line("kernel", task.strategy, task.node) for task in stage.segment.tasks)
+            kind = "host" if stage.on_host else "kernel"
+            lines = (_line(kind, how, node) for node, how in stage.segment.strategies())
+            remote = program.is_remote and not stage.on_host
+            yield from _with_copies(lines, stage, program) if remote else lines
             continue
         assert isinstance(stage, HostStage)
         yield _line("host", host_action(stage.node), stage.node)
@@ -31,6 +34,16 @@ def _steps(program: Program) -> Iterator[str]:
             yield from _indented(_indented(_steps(region)))
         if stage.rest:
             yield from _indented(explain(stage.rest))
+
+
+def _with_copies(lines: Iterator[str], stage: KernelStage, program: Program) -> Iterator[str]:
+    """Those of the program's own inputs and outputs depend on where the caller has them."""
+    read = {value for other in program.stages for value in other.inputs}
+    if arriving := [value.type for value in stage.inputs if value not in program.inputs]:
+        yield f"copy   {show(arriving)} to the GPU"
+    yield from lines
+    if leaving := [value.type for value in stage.outputs if value in read]:
+        yield f"copy   {show(leaving)} to the host"
 
 
 def host_action(node: Node) -> str:
@@ -57,7 +70,7 @@ def sources(specializer: Specializer) -> Iterator[str]:
 def _sources(program: Program) -> Iterator[str]:
     for stage in program.stages:
         if isinstance(stage, KernelStage):
-            yield from (kernel.source for kernel in stage.segment.entries)
+            yield from stage.segment.sources()
         elif isinstance(stage, HostStage):
             for region in stage.regions.values():
                 yield from _sources(region)

@@ -16,10 +16,10 @@ from onnxjit.ports import Metadata, Port
 from onnxjit.runtime import binding, explain
 from onnxjit.runtime.boxes import boxes
 from onnxjit.runtime.outputs import outputs_type
-from onnxjit.runtime.plan import Runner
 from onnxjit.runtime.profile import Profile, profile
 from onnxjit.runtime.program import Specializer
 from onnxjit.runtime.recent import remember
+from onnxjit.runtime.segment import Runner
 
 
 class Function:
@@ -43,7 +43,7 @@ class Function:
         self._several = outputs_type(tuple(p.name for p in outputs)) if len(outputs) > 1 else None
         # By the layout of the arguments, for those that have shortcuts.
         self._ready: dict[Hashable, Runner] = {}
-        self._by_shape: dict[Hashable, Runner] = {}
+        self._by_shape: dict[tuple[Any, ...], Runner] = {}
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         run = None
@@ -88,15 +88,19 @@ class Function:
         if run := self._ready.get(layout):
             return run(*given)
         arrays = self._convert(given)
-        shapes: Any = tuple((x.shape, x.dtype) if type(x) is ndarray else type(x) for x in arrays)
-        if not (run := self._by_shape.get(shapes)):
-            program, bindings = self._specializer.select(arrays, {})
-            run = remember(self._by_shape, shapes, program.prepare(bindings))
+        run = self._runner(arrays)
         shortcuts: list[Any] = [*map(binding.shortcut, self.inputs, given, arrays)]
         if all(shortcuts):
             plain = all(convert is asarray for convert in shortcuts)
             remember(self._ready, layout, run if plain else _converting(run, shortcuts))
         return run(*arrays)
+
+    def _runner(self, arrays: Sequence[Any]) -> Runner:
+        shapes = tuple((x.shape, x.dtype) if type(x) is ndarray else type(x) for x in arrays)
+        if not (run := self._by_shape.get(shapes)):
+            program, bindings = self._specializer.select(arrays, {})
+            run = remember(self._by_shape, shapes, program.prepare(bindings))
+        return run
 
 
 def _converting(run: Runner, converters: Sequence[Callable[[Array], Array]]) -> Runner:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from onnxjit.ir import sizes
-from onnxjit.ir.effort import flops
+from onnxjit.ir.effort import flops, traffic
 from onnxjit.ir.sizes import Bindings
 from onnxjit.runtime.explain import host_action
 from onnxjit.runtime.program import HostStage, KernelStage, Program, Stage
@@ -49,11 +50,12 @@ def _one_call(program: Program, bindings: Bindings, inputs: Sequence[Any]) -> li
 
     def run_stage(stage: Stage, bindings: Bindings, operands: Sequence[Any]) -> Sequence[Any]:
         if isinstance(stage, KernelStage):
-            outputs, timed = stage.plan(bindings).run_in_steps(operands)
-            for task, launch, runs, seconds in timed:
-                counts = flops(task.node), task.bytes
-                work, size = (runs * sizes.evaluate(count, bindings) for count in counts)
-                steps.append(StepTime(launch.strategy, task.node.origins, seconds, work, size))
+            outputs, timed = stage.segment.run_in_steps(bindings, operands)
+            shares = Counter(timing.node for timing in timed)
+            for node, strategy, runs, seconds in timed:
+                counts = (sizes.evaluate(count(node), bindings) for count in (flops, traffic))
+                work, size = (runs * count // shares[node] for count in counts)
+                steps.append(StepTime(strategy, node.origins, seconds, work, size))
             return outputs
         assert isinstance(stage, HostStage)
         if stage.rest:

@@ -19,9 +19,8 @@ from onnxjit.ir.jumps import needs_python
 from onnxjit.ir.sizes import Bindings
 from onnxjit.ir.structure import Control, Defer, Find, Host
 from onnxjit.runtime.engine import Engine
-from onnxjit.runtime.plan import Plan, Runner
 from onnxjit.runtime.recent import remember
-from onnxjit.runtime.segment import Segment
+from onnxjit.runtime.segment import Runner
 
 MOST_VARIANTS = 32
 
@@ -40,29 +39,35 @@ class Stage(ABC):
 
 
 class KernelStage(Stage):
-    def __init__(self, nodes: Sequence[Node], outputs: Sequence[Value], engine: Engine) -> None:
-        self.nodes = tuple(nodes)
-        self.segment = Segment(nodes, outputs, engine)
+    def __init__(
+        self, nodes: Sequence[Node], outputs: Sequence[Value], engine: Engine, on_host: bool = False
+    ) -> None:
+        """`on_host` is for kernels that the engine lacks."""
+        self.nodes, self.on_host, self._engine = tuple(nodes), on_host, engine
+        self.segment = (engine.host if on_host else engine).segment(nodes, outputs)
         self.inputs, self.outputs = self.segment.inputs, self.segment.outputs
         self._symbols = sorted(set().union(*map(symbols, nodes)))
         self._runners: dict[tuple[int, ...], Runner] = {}
 
     def prepare(self, bindings: Bindings) -> Runner:
         key = tuple(map(bindings.__getitem__, self._symbols))
-        return self._runners.get(key) or remember(self._runners, key, self.plan(bindings).runner())
-
-    def plan(self, bindings: Bindings) -> Plan:
-        return Plan(self.segment, dict(bindings))
+        if not (run := self._runners.get(key)):
+            run = self.segment.runner(dict(zip(self._symbols, key, strict=True)))
+            run = remember(self._runners, key, self._engine.on_host(run) if self.on_host else run)
+        return run
 
 
 class HostStage(Stage):
     def __init__(self, node: Node, engine: Engine) -> None:
         self.node, self.inputs, self.outputs = node, node.inputs, node.outputs
-        self.binds = bool(node.op.binds())
+        self.binds, self._engine = bool(node.op.binds()), engine
         self.regions = {name: Program(graph, engine) for name, graph in node.op.regions().items()}
         self.rest = Specializer(node.op.lower, engine) if isinstance(node.op, Defer) else None
 
     def prepare(self, bindings: Bindings) -> Runner:
+        return self._engine.on_host(self._runner(bindings))
+
+    def _runner(self, bindings: Bindings) -> Runner:
         op = self.node.op
         if self.rest:
             return partial(self.rest.run, bindings)
@@ -79,6 +84,7 @@ class Program:
     def __init__(self, graph: Graph, engine: Engine) -> None:
         graph = _with_own_outputs(graph)
         self.inputs, self.outputs = graph.inputs, graph.outputs
+        self.is_remote = engine.is_remote
         self.stages = list(_stages(graph, engine))
 
         # A call keeps its values in one list, which each stage extends with its outputs.
@@ -141,13 +147,13 @@ class Specializer:
     """The programs that one fragment has been compiled to, each under its guard."""
 
     def __init__(self, lower: Callable[[Sequence[Any], Bindings], Variant], engine: Engine) -> None:
-        self._lower, self._engine = lower, engine
+        self._lower, self.engine = lower, engine
         self._compiling = threading.Lock()
         self.variants: list[tuple[Guard, Program]] = []
 
     def add(self, graph: Graph, guard: Guard) -> Program:
         """Compiles a graph that has been through the passes."""
-        program = Program(graph, self._engine)
+        program = Program(graph, self.engine)
         self.variants = [*self.variants[-MOST_VARIANTS + 1 :], (guard, program)]
         return program
 
@@ -160,7 +166,7 @@ class Specializer:
             graph, guard = self._lower(inputs, outer)
             bindings = guard.bind(inputs, outer)
             assert bindings is not None, "a call fails the guard that was made for it"
-            return self.add(self._engine.optimize(graph, set(bindings)), guard), bindings
+            return self.add(self.engine.optimize(graph, set(bindings)), guard), bindings
 
     def run(self, outer: Bindings, *inputs: Any) -> Sequence[Any]:
         program, bindings = self.select(inputs, outer)
@@ -180,6 +186,11 @@ def _stages(graph: Graph, engine: Engine) -> Iterator[Stage]:
     waiting: list[Node] = []
     pending: set[Value] = set()  # what those two lists compute
 
+    def host_stage(node: Node) -> Stage:
+        if engine.lacks(node) and not needs_python(node):
+            return KernelStage([node], node.outputs, engine, on_host=True)
+        return HostStage(node, engine)
+
     def flush() -> Iterator[Stage]:
         inside = set(kernels)
         made = (value for node in kernels for value in node.outputs)
@@ -187,21 +198,21 @@ def _stages(graph: Graph, engine: Engine) -> Iterator[Stage]:
         if leaving:
             order = {value: place for place, value in enumerate(graph.outputs)}
             yield KernelStage(kernels, sorted(leaving, key=lambda v: order.get(v, 0)), engine)
-        yield from (HostStage(node, engine) for node in waiting)
+        yield from map(host_stage, waiting)
         kernels.clear()
         waiting.clear()
         pending.clear()
 
     for node in graph.nodes:
         new_sizes = any(step.op.binds() for step in waiting)
-        if not needs_python(node):
+        if not needs_python(node, engine.lacks):
             if new_sizes or any(value in step.outputs for step in waiting for value in node.inputs):
                 yield from flush()
             kernels.append(node)
         elif new_sizes or pending.intersection(node.inputs):
             waiting.append(node)
         else:
-            yield HostStage(node, engine)
+            yield host_stage(node)
             continue
         pending.update(node.outputs)
     yield from flush()

@@ -1,38 +1,35 @@
-"""A run of kernels with no Python between them, compiled once for all sizes."""
+"""A run of kernels with no Python between them, and where its values lie on any device."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
-from onnxjit.codegen.cpu.steps import steps
-from onnxjit.codegen.kernel import Address, Step
+from onnxjit.codegen.kernel import Address, Argument
 from onnxjit.codegen.placement import find_places
 from onnxjit.ir import sizes
 from onnxjit.ir.builder import close, make_node, read
-from onnxjit.ir.effort import traffic
 from onnxjit.ir.graph import Literal, Node, Value
 from onnxjit.ir.jumps import Jump, Label, straighten
 from onnxjit.ir.loops import Map
-from onnxjit.ir.sizes import Size
+from onnxjit.ir.sizes import Bindings
+from onnxjit.ir.types import Array
 from onnxjit.ir.views import Check, Reshape
 from onnxjit.runtime.arena import Lifetime
-from onnxjit.runtime.engine import Engine
+
+Runner: TypeAlias = Callable[..., Sequence[Any]]
 
 
-class Task(NamedTuple):
-    step: Step
+class Timing(NamedTuple):
     node: Node
-    bytes: Size  # its share of the node's
-
-    @property
-    def strategy(self) -> str:
-        return " | ".join(launch.strategy for launch in self.step)
+    strategy: str
+    runs: int
+    seconds: float  # in all
 
 
-class Segment:
-    def __init__(self, nodes: Sequence[Node], outputs: Sequence[Value], engine: Engine) -> None:
-        self.engine = engine
+class Segment(ABC):
+    def __init__(self, nodes: Sequence[Node], outputs: Sequence[Value]) -> None:
         self.outputs = tuple(outputs)
         nodes = list(straighten(nodes))
         made = {value for node in nodes for value in node.outputs}
@@ -45,25 +42,44 @@ class Segment:
                 self._aliases[node.output] = self.buffer(node.inputs[0])
         # The caller's arrays: kernels read the inputs and write the outputs in place.
         self.ports = {value: number for number, value in enumerate(self.inputs)}
-        copies = list(self._place_outputs(made))
+        self.nodes = [*nodes, *self._place_outputs(made)]
+        self.places = find_places(nodes, outputs)
 
-        places = find_places(nodes, outputs)
-        self.tasks: list[Task] = []
-        self.labels: dict[Label, int] = {}  # the task that follows each
-        for node in [*nodes, *copies]:
-            if isinstance(node.op, Label):
-                self.labels[node.op] = len(self.tasks)
-            own = steps(node, places, engine.strict)
-            self.tasks += [Task(step, node, traffic(node) // len(own)) for step in own]
-        kernels = (
-            kernel for task in self.tasks for launch in task.step for kernel in launch.kernels
-        )
-        self.entries = {kernel: engine.load(kernel) for kernel in kernels}
-        self.lifetimes = self._lifetimes()
+    @abstractmethod
+    def runner(self, bindings: Bindings) -> Runner:
+        """The function from inputs to outputs, at these sizes."""
+
+    @abstractmethod
+    def run_in_steps(
+        self, bindings: Bindings, inputs: Sequence[Array]
+    ) -> tuple[Sequence[Array], list[Timing]]:
+        """The outputs, and a timing for each step that ran."""
+
+    @abstractmethod
+    def strategies(self) -> Iterable[tuple[Node, str]]: ...
+
+    @abstractmethod
+    def sources(self) -> Iterable[str]: ...
 
     def buffer(self, value: Value) -> Value:
         """The value whose memory `value` shares."""
         return self._aliases.get(value, value)
+
+    def lifetimes(self, steps: Sequence[tuple[Node, Iterable[Argument]]]) -> dict[Value, Lifetime]:
+        """Of the buffers that the arena holds, in order. A Label is a step too."""
+        found: dict[Value, Lifetime] = {}
+        for number, (_, arguments) in enumerate(steps):
+            for buffer in (self.buffer(a.value) for a in arguments if isinstance(a, Address)):
+                if buffer not in self.ports and not isinstance(buffer, Literal):
+                    first = found.get(buffer, Lifetime(number, number)).first
+                    found[buffer] = Lifetime(first, number)
+        tops: dict[Label, int] = {}
+        for number, (node, _) in enumerate(steps):
+            if isinstance(node.op, Label):
+                tops[node.op] = number
+            elif isinstance(node.op, Jump) and node.op.target in tops:
+                found = {v: life.around(tops[node.op.target], number) for v, life in found.items()}
+        return dict(sorted(found.items(), key=lambda item: item[1].first))
 
     def _place_outputs(self, made: set[Value]) -> Iterator[Node]:
         """Gives each output a port, and a copy if its memory is already someone else's."""
@@ -75,18 +91,3 @@ class Segment:
                 buffer = copy.output
                 yield copy
             self.ports[buffer] = len(self.ports)
-
-    def _lifetimes(self) -> dict[Value, Lifetime]:
-        found: dict[Value, Lifetime] = {}
-        for number, task in enumerate(self.tasks):
-            for launch in task.step:
-                for argument in launch.arguments:
-                    if isinstance(argument, Address):
-                        buffer = self.buffer(argument.value)
-                        if buffer not in self.ports and not isinstance(buffer, Literal):
-                            first = found.get(buffer, Lifetime(number, number)).first
-                            found[buffer] = Lifetime(first, number)
-        for end, task in enumerate(self.tasks):
-            if isinstance(task.node.op, Jump) and (top := self.labels[task.node.op.target]) <= end:
-                found = {value: life.around(top, end) for value, life in found.items()}
-        return dict(sorted(found.items(), key=lambda item: item[1].first))

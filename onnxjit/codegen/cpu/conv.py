@@ -15,12 +15,12 @@ from onnxjit.codegen.cpu.lanes import VOCABULARY, LaneRenderer
 from onnxjit.codegen.cpu.tiling import (
     MOST_ROWS,
     PICOSECONDS,
-    Counters,
     Epilogue,
     Tile,
 )
 from onnxjit.codegen.kernel import Launch
 from onnxjit.codegen.placement import Places
+from onnxjit.codegen.render import Counters
 from onnxjit.codegen.source import Source
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.conv import Conv, Window

@@ -131,7 +131,6 @@ def _engine() -> llvm.ExecutionEngine:
 def _toolchain() -> str:
     """Everything but a kernel's own source that its machine code depends on."""
     here = Path(__file__).parent
-    files = sorted([here / "jit.py", here / "machine.py", *(here / "simd").glob("*.py")])
-    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    digest = cache.digest(here / "jit.py", here / "machine.py", *(here / "simd").glob("*.py"))
     versions = numba.__version__, llvmlite.__version__
     return repr((digest, versions, machine.TRIPLE, machine.NAME, machine.FEATURES))

@@ -16,12 +16,12 @@ from onnxjit.codegen.cpu.tiling import (
     MOST_ROWS,
     NO_STREAMS,
     PICOSECONDS,
-    Counters,
     Epilogue,
     Tile,
 )
 from onnxjit.codegen.kernel import Launch
 from onnxjit.codegen.placement import Places
+from onnxjit.codegen.render import Counters
 from onnxjit.codegen.source import Source, View
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Constant, Node, Value

@@ -18,6 +18,7 @@ from onnxjit.codegen.cpu.lanes import LaneRenderer
 from onnxjit.codegen.cpu.nests import step
 from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.kernel import aligned_empty
+from onnxjit.codegen.render import Counters
 from onnxjit.codegen.source import Source, View
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.builder import reopen
@@ -31,21 +32,6 @@ MOST_ROWS = 72  # in a block; a multiple of every tile's height
 MOST_CACHED_BYTES = 1 << 16  # of weights that are not worth fetching ahead
 NO_STREAMS: list[str | Size] = [0, 0, 0, 0]
 PICOSECONDS = 140  # for one vector's multiply-add
-
-
-class Counters:
-    """Names for loop counters that index expressions can mention."""
-
-    def __init__(self) -> None:
-        self.names: dict[Axis, str] = {}
-
-    def __call__(self, name: str) -> Size:
-        if name not in self.names.values():
-            self.names[Axis(len(self.names))] = name
-        return sizes.of(self.axis(name))
-
-    def axis(self, name: str) -> Axis:
-        return next(axis for axis, own in self.names.items() if own == name)
 
 
 class Tile(NamedTuple):

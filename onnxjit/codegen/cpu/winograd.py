@@ -16,9 +16,10 @@ from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.lanes import VOCABULARY
 from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.cpu.templates.winograd import FAR, NEAR
-from onnxjit.codegen.cpu.tiling import NO_STREAMS, PICOSECONDS, Counters, Epilogue, Tile
+from onnxjit.codegen.cpu.tiling import NO_STREAMS, PICOSECONDS, Epilogue, Tile
 from onnxjit.codegen.kernel import Launch
 from onnxjit.codegen.placement import Places
+from onnxjit.codegen.render import Counters
 from onnxjit.codegen.source import Source
 from onnxjit.ir import sizes
 from onnxjit.ir.conv import Conv

@@ -10,8 +10,8 @@ from numba import types
 from numba.core import cgutils
 
 from onnxjit.codegen.cpu import machine
-from onnxjit.codegen.cpu.simd.builtin import Typed, Vector, builtin, element, lanes_of, numeric
-from onnxjit.codegen.cpu.simd.registers import I8, I32, Pointer, Reg, call, llvm_type
+from onnxjit.codegen.llvm.builtin import Typed, Vector, builtin, element, lanes_of, numeric
+from onnxjit.codegen.llvm.registers import I8, I32, Pointer, Reg, call, llvm_type
 from onnxjit.ir.types import BOOL
 
 

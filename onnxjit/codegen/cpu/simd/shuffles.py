@@ -9,16 +9,11 @@ from llvmlite import ir
 from numba import types
 
 from onnxjit.codegen.cpu import machine
-from onnxjit.codegen.cpu.simd.builtin import Typed, Vector, builtin, element, lanewise
 from onnxjit.codegen.cpu.simd.memory import gather, leading, masked_load
-from onnxjit.codegen.cpu.simd.registers import I64, Pointer, Reg, call, join, llvm_type
+from onnxjit.codegen.llvm.builtin import Typed, Vector, builtin, element, lanewise
+from onnxjit.codegen.llvm.registers import I64, Pointer, Reg, call, join, llvm_type
 from onnxjit.ir.ordinals import integer_type
 from onnxjit.ir.types import INT64
-
-
-@builtin
-def splat(value: Any, lanes: Any) -> Typed:
-    return Vector(element(value), lanes.literal_value), lambda x, _: x.splat(lanes.literal_value)
 
 
 @builtin

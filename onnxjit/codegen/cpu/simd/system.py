@@ -9,8 +9,8 @@ from numba import types
 from numba.core import cgutils
 
 from onnxjit.codegen.cpu import machine
-from onnxjit.codegen.cpu.simd.builtin import Typed, builtin
-from onnxjit.codegen.cpu.simd.registers import I8, I32, I64, Pointer, Reg, call
+from onnxjit.codegen.llvm.builtin import Typed, builtin
+from onnxjit.codegen.llvm.registers import I8, I32, I64, Pointer, Reg, call
 
 _WORDS = types.CPointer(types.int64)
 

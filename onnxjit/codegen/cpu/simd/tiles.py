@@ -11,9 +11,9 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 from onnxjit.codegen.cpu import machine
-from onnxjit.codegen.cpu.simd.builtin import Typed, builtin, element
 from onnxjit.codegen.cpu.simd.memory import leading, masked_load
-from onnxjit.codegen.cpu.simd.registers import Pointer, Reg, llvm_type
+from onnxjit.codegen.llvm.builtin import Typed, builtin, element
+from onnxjit.codegen.llvm.registers import Pointer, Reg, llvm_type
 from onnxjit.ir.types import DType
 
 

@@ -14,9 +14,9 @@ from typing import Any
 from llvmlite import ir
 
 from onnxjit.codegen.cpu import machine
-from onnxjit.codegen.cpu.simd.arithmetic import larger, smaller
-from onnxjit.codegen.cpu.simd.builtin import lanewise
-from onnxjit.codegen.cpu.simd.registers import I32, Reg, call, join
+from onnxjit.codegen.llvm.arithmetic import integer_remainder, larger, smaller
+from onnxjit.codegen.llvm.builtin import lanewise
+from onnxjit.codegen.llvm.registers import I32, Reg, call, join
 from onnxjit.ir.types import FLOAT32, INT32
 
 _LN2_HIGH = 0.693359375  # few bits, so that its product with an exponent is exact
@@ -133,6 +133,11 @@ def erfc(x: Reg) -> Reg:
     scaled = _polynomial(size, _SCALED_ERFC[0]) / _polynomial(size, _SCALED_ERFC[1])
     tail = scaled * _exp(-size * size)
     return (x < 0).select(-tail + 2, tail)
+
+
+@lanewise
+def remainder(a: Reg, b: Reg) -> Reg:
+    return _library("fmod", a, b) if a.dtype.kind == "f" else integer_remainder(a, b)
 
 
 def _from_library(name: str) -> Any:

@@ -149,8 +149,7 @@ class Reg:
         return self.instruction("fdiv", other)
 
     def __neg__(self) -> Reg:
-        negate = self.builder.fneg if self.dtype.kind == "f" else self.builder.neg
-        return self.holding(negate(self.value))
+        return self.like(-0.0) - self  # NVVM's LLVM is older than fneg
 
     def __abs__(self) -> Reg:
         return self.intrinsic("fabs") if self.dtype.kind == "f" else (self < 0).select(-self, self)

@@ -8,23 +8,25 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, starmap
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 import numpy as np
 
-from onnxjit.codegen.kernel import Address, Argument, Kernel, Launch
+from onnxjit.codegen.kernel import Address, Argument, Kernel, Launch, Step, aligned_empty
 from onnxjit.errors import InputError
 from onnxjit.ir import sizes
-from onnxjit.ir.graph import Literal, Value, concrete
+from onnxjit.ir.graph import Literal, Node, Value, concrete
 from onnxjit.ir.jumps import Jump
 from onnxjit.ir.sizes import Bindings, Size
 from onnxjit.ir.types import Array
 from onnxjit.ir.views import Check
-from onnxjit.runtime import native
 from onnxjit.runtime.arena import lay_out, round_up
-from onnxjit.runtime.engine import Workspace
-from onnxjit.runtime.segment import Segment, Task
-from onnxjit.runtime.threads import POOL
+from onnxjit.runtime.cpu import native
+from onnxjit.runtime.cpu.threads import POOL
+from onnxjit.runtime.segment import Runner, Timing
+
+if TYPE_CHECKING:
+    from onnxjit.runtime.cpu.segment import CpuSegment
 
 LEAST_SHARE = 8_000_000  # picoseconds of work that repay handing it to another core
 CHUNKS_PER_THREAD = 8  # so that a slow or late thread leaves little for the others to wait on
@@ -32,18 +34,27 @@ MOST_KEPT = 1 << 28  # bytes of workspace held between calls
 FUEL = 2 * 10**11  # picoseconds of estimated work between chances to answer Ctrl-C
 STEP_COST = 10_000  # picoseconds that the driver spends on any step
 
-Runner = Callable[..., Sequence[Any]]
+
+class Task(NamedTuple):
+    step: Step
+    node: Node
 
 
-class Timing(NamedTuple):
-    task: Task
-    launch: Launch
-    runs: int
-    seconds: float  # in all
+class Workspace(NamedTuple):
+    """Memory for one call at a time."""
+
+    address: int
+    size: int
+    memory: Array
+
+    @staticmethod
+    def of(size: int) -> Workspace:
+        memory = aligned_empty(size, np.dtype(np.uint8))
+        return Workspace(memory.ctypes.data, size, memory)
 
 
 class Plan:
-    def __init__(self, segment: Segment, bindings: Bindings) -> None:
+    def __init__(self, segment: CpuSegment, bindings: Bindings) -> None:
         self._segment, self._bindings = segment, bindings
         self._number = functools.cache(lambda size: sizes.evaluate(size, bindings))
         self._arrays: list[Array] = []  # whatever the table points to lives as long as it does
@@ -58,9 +69,9 @@ class Plan:
         scratch = round_up(8 * (self._block + max((len(x.arguments) for x in launches), default=0)))
         pitch = round_up(max((self._number(x.scratch) for x in launches), default=0))
         arena = scratch + pitch * self._threads
-        needs = [self._bytes(value) for value in segment.lifetimes]
-        offsets, total = lay_out(list(segment.lifetimes.values()), needs)
-        self._places = {v: arena + at for v, at in zip(segment.lifetimes, offsets, strict=True)}
+        needs = [self._bytes(value) for value in segment.lives]
+        offsets, total = lay_out(list(segment.lives.values()), needs)
+        self._places = {v: arena + at for v, at in zip(segment.lives, offsets, strict=True)}
         self._size = arena + total
         if self._total_bytes() >= 1 << 62:
             self._too_large()
@@ -74,7 +85,6 @@ class Plan:
         return self._runner(self._segment.engine.drive, self._table)
 
     def run_in_steps(self, inputs: Sequence[Array]) -> tuple[Sequence[Array], list[Timing]]:
-        """The outputs, and a timing for each step that ran."""
         table, seconds = self._table.copy(), defaultdict[int, list[float]](list)
         table[native.FUEL] = 0
 
@@ -86,8 +96,11 @@ class Plan:
             return onward
 
         outputs = self._runner(drive, table)(*inputs)
-        ran = (at for at in self._steps if at in seconds)
-        return outputs, [Timing(*self._steps[at], len(seconds[at]), sum(seconds[at])) for at in ran]
+        return outputs, [
+            Timing(task.node, launch.strategy, len(seconds[at]), sum(seconds[at]))
+            for at, (task, launch) in self._steps.items()
+            if at in seconds
+        ]
 
     def _step_words(self, launches: Sequence[Launch]) -> Iterator[int]:
         """Steps with no work are left out."""
@@ -178,7 +191,6 @@ class Plan:
         return native.FIRST_PORT_BASE + self._segment.ports[buffer], offset
 
     def _explain_failure(self, task: Task, workspace: Workspace) -> NoReturn:
-        """A kernel only says that a check failed. The same check in NumPy says why."""
         check = task.node.op
         assert isinstance(check, Check)
         count: Size = task.step[0].work
@@ -186,8 +198,7 @@ class Plan:
         indices = np.ctypeslib.as_array(
             (ctypes.c_int64 * self._number(count)).from_address(address)
         )
-        check.evaluate(self._bindings, indices)
-        raise InputError(f"{check.subject}: an input changed while the model was reading it.")
+        check.fail(self._bindings, indices)
 
     def _too_large(self) -> NoReturn:
         raise InputError(

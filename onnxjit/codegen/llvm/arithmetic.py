@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from onnxjit.codegen.cpu.simd.builtin import (
+from onnxjit.codegen.llvm.builtin import (
     Typed,
+    Vector,
     builtin,
     common,
     element,
@@ -18,7 +19,7 @@ from onnxjit.codegen.cpu.simd.builtin import (
     lanewise,
     numeric,
 )
-from onnxjit.codegen.cpu.simd.registers import Reg
+from onnxjit.codegen.llvm.registers import Reg
 from onnxjit.ir import ordinals
 from onnxjit.ir.types import BOOL, DType
 
@@ -68,6 +69,11 @@ maximum, minimum = lanewise(larger), lanewise(smaller)
 
 
 @builtin
+def splat(value: Any, lanes: Any) -> Typed:
+    return Vector(element(value), lanes.literal_value), lambda x, _: x.splat(lanes.literal_value)
+
+
+@builtin
 def same_bits(x: Any, example: Any) -> Typed:
     """`x` viewed as the type of `example`."""
     return numeric(element(example), lanes_of(x)), lambda value, like: value.view(like.dtype)
@@ -93,10 +99,7 @@ def quotient(a: Reg, b: Reg) -> Reg:
     return b.compare("==", 0).select(0, whole)
 
 
-@lanewise
-def remainder(a: Reg, b: Reg) -> Reg:
-    if a.dtype.kind == "f":
-        return a.instruction("frem", b)
+def integer_remainder(a: Reg, b: Reg) -> Reg:
     return a.instruction("urem" if a.dtype.kind == "u" else "srem", _safe_divisor(b))
 
 

@@ -7,7 +7,7 @@ import os
 import threading
 
 from onnxjit.codegen.kernel import ALIGNMENT
-from onnxjit.runtime import native
+from onnxjit.runtime.cpu import native
 
 MOST_THREADS = 1024
 

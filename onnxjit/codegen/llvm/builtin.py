@@ -12,7 +12,7 @@ from numba import types
 from numba.core.typing import templates
 from numba.extending import lower_builtin, models, register_model
 
-from onnxjit.codegen.cpu.simd.registers import Pointer, Reg, llvm_type
+from onnxjit.codegen.llvm.registers import Pointer, Reg, llvm_type
 from onnxjit.ir.types import DType
 
 Emit: TypeAlias = Callable[..., Any]
@@ -50,7 +50,7 @@ def builtin(typer: Callable[..., Typed | None], key: Any = None) -> Any:
     """Makes a function that kernels can call. `typer` gets the types of a call's arguments.
 
     Its emitter gets their values: a Reg for a number or vector, a Pointer for a pointer. A constant
-    is typed as a literal, so it may decide the result's type.
+    is typed as a literal, so it may decide the result's type. Given none, it gets the builder.
     """
     key = key or typer
 
@@ -69,7 +69,7 @@ def builtin(typer: Callable[..., Typed | None], key: Any = None) -> Any:
 
         typed = typer(*signature.args)
         assert typed is not None
-        result = typed[1](*map(wrap, signature.args, values))
+        result = typed[1](*map(wrap, signature.args, values)) if values else typed[1](builder)
         if result is None:
             return context.get_dummy_value()
         return result.value if isinstance(result, Reg | Pointer) else result

@@ -1,0 +1,1 @@
+"""The CUDA back end: kernels for numba.cuda, and the schedules that choose among them."""

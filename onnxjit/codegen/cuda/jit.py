@@ -1,0 +1,86 @@
+"""Compiles a GPU kernel's source to PTX, and that to a cubin. Neither step needs a GPU."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numba
+
+from onnxjit.codegen import cache
+from onnxjit.codegen.cuda.library import ADVICE, cuda
+from onnxjit.codegen.kernel import Kernel
+from onnxjit.errors import DeviceError
+
+ENTRY = "onnxjit_kernel"
+
+Capability = tuple[int, int]
+
+
+def namespace(kernel: Kernel) -> dict[str, Any]:
+    found: dict[str, Any] = {"__name__": __name__}
+    exec(compile(kernel.source, "<onnxjit kernel>", "exec"), found)
+    return found
+
+
+def ptx(kernel: Kernel, capability: Capability) -> str:
+    module = namespace(kernel)
+    parameters = tuple(
+        numba.int64 if dtype is None else numba.types.CPointer(numba.from_dtype(dtype))
+        for dtype in kernel.pointees
+    )
+    function, bounds = module[kernel.name], module["BOUNDS"]
+    text, _ = cuda.compile_ptx(function, parameters, cc=capability, launch_bounds=bounds)
+    return text.replace(text.partition(".entry ")[2].partition("(")[0], ENTRY)
+
+
+def cubin(kernel: Kernel, capability: Capability, use_cache: bool) -> bytes:
+    key = hashlib.sha256(f"{_toolchain()}{capability}{kernel}".encode()).hexdigest()[:40]
+    code = cache.read(key) if use_cache else None
+    if code is None:
+        code, _ = assemble(ptx(kernel, capability), capability)
+        if use_cache:
+            cache.write(key, code)
+    return code
+
+
+def check_toolkit() -> None:
+    from cuda import pathfinder
+
+    try:
+        for name in "nvvm", "nvJitLink":
+            pathfinder.load_nvidia_dynamic_lib(name)
+    except pathfinder.DynamicLibNotFoundError as error:
+        raise DeviceError(f"CUDA's library {name} is missing. {ADVICE}") from error
+
+
+def assemble(text: str, capability: Capability) -> tuple[bytes, str]:
+    """The cubin, and a report of its registers and spills.
+
+    The driver could do this, but refuses PTX from a toolkit that is newer than itself.
+    """
+    from cuda.bindings import nvjitlink
+
+    options = ["-arch=sm_{}{}".format(*capability), "-Xptxas=-v", "-verbose", "-no-cache"]
+    linker, data = nvjitlink.create(len(options), options), text.encode()
+    try:
+        nvjitlink.add_data(linker, nvjitlink.InputType.PTX, data, len(data), ENTRY)
+        nvjitlink.complete(linker)
+        code = bytearray(nvjitlink.get_linked_cubin_size(linker))
+        report = bytearray(nvjitlink.get_info_log_size(linker))
+        nvjitlink.get_linked_cubin(linker, code)
+        nvjitlink.get_info_log(linker, report)
+    finally:
+        nvjitlink.destroy(linker)
+    return bytes(code), report.decode()
+
+
+@functools.cache
+def _toolchain() -> str:
+    from cuda.bindings import nvjitlink
+
+    digest = cache.digest(Path(__file__), Path(__file__).with_name("intrinsics.py"))
+    return repr((digest, numba.__version__, metadata.version("numba-cuda"), nvjitlink.version()))

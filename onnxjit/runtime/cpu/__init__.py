@@ -1,0 +1,1 @@
+"""Runs segments on the CPU: plans, the native driver, and the pool of threads."""

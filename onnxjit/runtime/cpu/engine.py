@@ -1,0 +1,39 @@
+"""The CPU as an engine: the native driver, and workspaces for it."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from pathlib import Path
+
+from onnxjit.codegen.cpu import jit
+from onnxjit.codegen.kernel import Kernel
+from onnxjit.ir.graph import Node, Value
+from onnxjit.runtime.cpu import native
+from onnxjit.runtime.cpu.plan import Workspace
+from onnxjit.runtime.cpu.segment import CpuSegment
+from onnxjit.runtime.engine import Engine, Optimizer
+
+_NATIVE = Path(native.__file__).read_text("utf-8")
+# Unlike PYFUNCTYPE, this lets go of the GIL for the length of the call.
+_DRIVE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+
+
+class CpuEngine(Engine):
+    def __init__(self, optimize: Optimizer, strict: bool, threads: int, use_cache: bool) -> None:
+        self.optimize = optimize
+        self.strict = strict
+        self.threads = threads
+        self._use_cache = use_cache
+        self.drive = _DRIVE(self._native("drive"))
+        self.serve = self._native("serve") if threads > 1 else 0
+        self.idle: list[Workspace] = []  # a call takes one out, so concurrent calls never share
+
+    def segment(self, nodes: Sequence[Node], outputs: Sequence[Value]) -> CpuSegment:
+        return CpuSegment(nodes, outputs, self)
+
+    def load(self, kernel: Kernel) -> int:
+        return jit.address(kernel, self._use_cache)
+
+    def _native(self, name: str) -> int:
+        return self.load(Kernel(_NATIVE, name, (None,) * jit.DIRECT_ARGUMENTS))

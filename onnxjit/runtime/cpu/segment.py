@@ -1,0 +1,51 @@
+"""A segment's CPU kernels, compiled once for all sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from onnxjit.codegen.cpu.steps import steps
+from onnxjit.codegen.kernel import Argument
+from onnxjit.ir.graph import Node, Value
+from onnxjit.ir.jumps import Label
+from onnxjit.ir.sizes import Bindings
+from onnxjit.ir.types import Array
+from onnxjit.runtime.cpu.plan import Plan, Task
+from onnxjit.runtime.segment import Runner, Segment, Timing
+
+if TYPE_CHECKING:
+    from onnxjit.runtime.cpu.engine import CpuEngine
+
+
+class CpuSegment(Segment):
+    def __init__(self, nodes: Sequence[Node], outputs: Sequence[Value], engine: CpuEngine) -> None:
+        super().__init__(nodes, outputs)
+        self.engine = engine
+        self.tasks: list[Task] = []
+        self.labels: dict[Label, int] = {}  # the task that follows each
+        uses: list[tuple[Node, list[Argument]]] = []
+        for node in self.nodes:
+            if isinstance(node.op, Label):
+                self.labels[node.op] = len(self.tasks)
+                uses.append((node, []))
+            for step in steps(node, self.places, engine.strict):
+                self.tasks.append(Task(step, node))
+                uses.append((node, [item for launch in step for item in launch.arguments]))
+        launches = (launch for task in self.tasks for launch in task.step)
+        self.entries = {kernel: engine.load(kernel) for x in launches for kernel in x.kernels}
+        self.lives = self.lifetimes(uses)
+
+    def runner(self, bindings: Bindings) -> Runner:
+        return Plan(self, bindings).runner()
+
+    def run_in_steps(
+        self, bindings: Bindings, inputs: Sequence[Array]
+    ) -> tuple[Sequence[Array], list[Timing]]:
+        return Plan(self, bindings).run_in_steps(inputs)
+
+    def strategies(self) -> Iterator[tuple[Node, str]]:
+        return ((node, " | ".join(x.strategy for x in step)) for step, node in self.tasks)
+
+    def sources(self) -> Iterator[str]:
+        return (kernel.source for kernel in self.entries)

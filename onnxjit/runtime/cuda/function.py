@@ -1,0 +1,70 @@
+"""The callable for a GPU, which also takes arrays that are there already."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from onnxjit.errors import InputError
+from onnxjit.ir.types import DTYPES, STRING, dtype_name, wide
+from onnxjit.ports import Port
+from onnxjit.runtime import binding
+from onnxjit.runtime.cuda.arrays import DeviceArray, is_on_device, library_of
+from onnxjit.runtime.cuda.engine import GpuEngine
+from onnxjit.runtime.function import Function
+
+
+class GpuFunction(Function):
+    @property
+    def _engine(self) -> GpuEngine:
+        assert isinstance(self._specializer.engine, GpuEngine)
+        return self._specializer.engine
+
+    def _call(self, given: Sequence[Any]) -> Sequence[Any]:
+        if not any(map(is_on_device, given)):
+            return super()._call(given)
+        arrays = list(map(self._bind, self.inputs, given))
+        library = library_of(next(filter(is_on_device, given)), self._engine.device.number)
+        results = self._runner(list(map(_stand_in, arrays)))(*arrays)
+
+        def returned(y: Any) -> Any:
+            if isinstance(y, np.ndarray) and y.dtype != STRING:
+                y = self._engine.to_device(y, library)
+            return y.owner if isinstance(y, DeviceArray) else y
+
+        return list(map(returned, results))
+
+    def _convert(self, given: Sequence[Any]) -> list[Any]:
+        pairs = zip(self.inputs, given, strict=True)
+        fetched = (
+            self._engine.to_host(self._bind(p, x)) if is_on_device(x) else x for p, x in pairs
+        )
+        return super()._convert(list(fetched))
+
+    def _bind(self, port: Port, given: Any) -> Any:
+        """Another type is converted by the kernels, if no value can lose its meaning."""
+        if not is_on_device(given):
+            return binding.convert(port, given)
+        engine, subject = self._engine, f"input {port.name!r}"
+        with engine.device.current():
+            array = engine.borrow(given, library_of(given, engine.device.number), subject)
+        assert port.dtype is not None
+        numeric = wide(array.dtype) in DTYPES and port.dtype != STRING
+        if port.containers or (port.shape is None and array.dtype != port.dtype):
+            return binding.convert(port, engine.to_host(array))
+        if not (numeric and (wide(port.dtype).kind == "f" or np.can_cast(array.dtype, port.dtype))):
+            raise InputError(
+                f"{subject} is {array.dtype} on the GPU, but the model needs "
+                f"{dtype_name(port.dtype)}. Convert it first."
+            )
+        return dataclasses.replace(array, shape=binding.in_shape(port, _stand_in(array)).shape)
+
+
+def _stand_in(item: Any) -> Any:
+    """What a guard needs of a model's input is its shape and type."""
+    if not isinstance(item, DeviceArray):
+        return item
+    return np.ndarray(item.shape, item.dtype, bytes(16), strides=[0] * len(item.shape))
