@@ -20,7 +20,6 @@ from onnxjit.codegen.llvm.builtin import (
     Vector,
     builtin,
     element,
-    lanes_of,
     lanewise,
     numeric,
 )
@@ -127,16 +126,9 @@ def store(pointer: Any, offset: Any, value: Any, lanes: Any = None) -> Typed:
     return types.void, emit
 
 
-def _packed(*parts: Reg) -> Reg:
-    vector = parts[0].splat(len(parts)).value
-    for number, part in enumerate(parts):
-        vector = part.builder.insert_element(vector, parts[0].like(part).value, I32(number))
-    return parts[0].holding(vector)
-
-
 @builtin
 def pack(*scalars: Any) -> Typed:
-    return Vector(element(scalars[0]), len(scalars)), _packed
+    return Vector(element(scalars[0]), len(scalars)), registers.pack
 
 
 @builtin
@@ -147,8 +139,7 @@ def join(*vectors: Any) -> Typed:
 
 @builtin
 def lane(x: Any, number: Any) -> Typed:
-    """A scalar is every lane of itself."""
-    return numeric(element(x)), lambda v, _: v.lane(number.literal_value) if v.lanes else v
+    return numeric(element(x)), lambda v, _: v.lane(number.literal_value)
 
 
 @builtin
@@ -206,10 +197,6 @@ warp_max, warp_min = _across_warp(arithmetic.larger), _across_warp(arithmetic.sm
 
 
 def _libdevice(name: str, x: Reg, *others: Reg) -> Reg:
-    if x.lanes:
-        return _packed(
-            *(_libdevice(name, *(r.lane(n) for r in (x, *others))) for n in range(x.lanes))
-        )
     function = f"__nv_{name}" + "f" * (x.dtype == FLOAT32)
     return x.holding(call(x.builder, function, x.value.type, *(r.value for r in (x, *others))))
 
@@ -220,10 +207,22 @@ def _from_libdevice(name: str) -> Any:
 
 @lanewise
 def sigmoid(x: Reg) -> Reg:
-    small = _libdevice("exp", -abs(x))
+    small = _libdevice("exp", -_libdevice("fabs", x))
     top, bottom = (x < 0).select(small, 1), small + 1
     # The quick division is good to two units here, since the divisor lies between 1 and 2.
     return _libdevice("fast_fdivide", top, bottom) if x.dtype == FLOAT32 else top / bottom
+
+
+@lanewise
+def absolute(x: Reg) -> Reg:
+    return _libdevice("fabs", x) if x.dtype.kind == "f" else abs(x)
+
+
+@lanewise
+def multiply(a: Reg, b: Reg) -> Reg:
+    """Of floats. NVVM would fuse a plain product with a sum, and round unlike the CPU."""
+    name = "__nv_fmul_rn" if a.dtype == FLOAT32 else "__nv_dmul_rn"
+    return a.holding(call(a.builder, name, a.value.type, a.value, b.value))
 
 
 @lanewise
@@ -232,6 +231,7 @@ def remainder(a: Reg, b: Reg) -> Reg:
     return _libdevice("fmod", a, b) if a.dtype.kind == "f" else arithmetic.integer_remainder(a, b)
 
 
+floor, ceil, rint = map(_from_libdevice, ["floor", "ceil", "rint"])
 exp, log, expm1, log1p = map(_from_libdevice, ["exp", "log", "expm1", "log1p"])
 power, erf, erfc, tanh = map(_from_libdevice, ["pow", "erf", "erfc", "tanh"])
 sin, cos, tan, sinh, cosh = map(_from_libdevice, ["sin", "cos", "tan", "sinh", "cosh"])

@@ -150,7 +150,7 @@ def _on_scalars(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 short_divide = unsigned_divide = floor_divide = operator.floordiv
-max_number, min_number = np.fmax, np.fmin
+multiply, max_number, min_number = np.multiply, np.fmax, np.fmin
 globals().update({f"warp_{name}": _across_warp(name) for name in ("add", "mul", "max", "min")})
 for _row in SCALARS.values():
     if not _row.template.startswith("{"):

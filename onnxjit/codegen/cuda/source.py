@@ -178,6 +178,8 @@ class Renderer(render.Renderer):
         return adjacent and self.source.is_aligned(in_lane(access))
 
     def _text(self, part: Expr) -> str:
+        if part.op == "mul" and part.dtype.kind == "f":
+            return f"multiply({', '.join(map(self.value, part.args))})"
         if part.op not in ("load", "index") or not _varies(part):
             return super()._text(part)
         if part.op == "load" and self.is_quad(part):

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -44,14 +42,8 @@ uint8, uint16, uint32, uint64 = (_cast(np.dtype(f"u{size}")) for size in (1, 2, 
 float32, float64 = (_cast(np.dtype(f"f{size}")) for size in (4, 8))
 
 negative = lanewise(lambda x: -x)
-absolute = lanewise(lambda x: abs(x))
 invert = lanewise(lambda x: ~x)
 sqrt = lanewise(lambda x: x.intrinsic("sqrt"))
-floor = lanewise(lambda x: x.intrinsic("floor"))
-ceil = lanewise(lambda x: x.intrinsic("ceil"))
-rint = lanewise(lambda x: x.intrinsic("rint"))
-multiply_add = lanewise(lambda a, b, c: a.times_plus(b, c))
-shortfall = lanewise(lambda a, b: b.intrinsic("usub.sat", a))  # of a below b, or 0; unsigned
 max_number = lanewise(lambda a, b: ((a < b) | a.compare("!=", a)).select(b, a))  # skips NaN
 min_number = lanewise(lambda a, b: ((a > b) | a.compare("!=", a)).select(b, a))
 
@@ -151,20 +143,3 @@ def ordinal(x: Any) -> Typed:
         return (magnitude >= nan).select(nan, (bits < 0).select(-magnitude, magnitude))
 
     return numeric(integer, lanes_of(x)), emit
-
-
-def _across(combine: Callable[[Reg, Reg], Reg], drops_nan: bool = False) -> Any:
-    def emit(vector: Reg) -> Reg:
-        total = vector
-        while total.lanes and total.lanes > 1:
-            total = combine(*total.pieces(total.lanes // 2))
-        if drops_nan and vector.dtype.kind == "f":  # one test for all, not one in each round
-            return vector.compare("!=", vector).any().select(math.nan, total.lane(0))
-        return total.lane(0)
-
-    return builtin(lambda vector: (numeric(element(vector)), emit))
-
-
-add_lanes, mul_lanes = _across(operator.add), _across(operator.mul)
-max_lanes = _across(lambda a, b: (a < b).select(b, a), drops_nan=True)
-min_lanes = _across(lambda a, b: (a > b).select(b, a), drops_nan=True)

@@ -12,7 +12,7 @@ from numba import types
 from numba.core.typing import templates
 from numba.extending import lower_builtin, models, register_model
 
-from onnxjit.codegen.llvm.registers import Pointer, Reg, llvm_type
+from onnxjit.codegen.llvm.registers import Pointer, Reg, llvm_type, pack
 from onnxjit.ir.types import DType
 
 Emit: TypeAlias = Callable[..., Any]
@@ -93,9 +93,16 @@ def lanewise(formula: Callable[..., Reg], result: DType | None = None, key: Any 
         if key and not any(isinstance(kind, Vector) for kind in kinds):
             return None
         dtype, lanes = common(*kinds)
-        return numeric(result or dtype, lanes), lambda *operands: formula(
-            *(operand.cast(dtype).splat(lanes) for operand in operands)
-        )
+
+        def emit(*operands: Reg) -> Reg:
+            if lanes and operands[0].builder.module.triple.startswith("nvptx"):
+                # A GPU thread has no vector arithmetic, and NVVM miscompiles some that it is given.
+                return pack(
+                    *(formula(*(x.lane(n).cast(dtype) for x in operands)) for n in range(lanes))
+                )
+            return formula(*(x.cast(dtype).splat(lanes) for x in operands))
+
+        return numeric(result or dtype, lanes), emit
 
     return builtin(typer, key)
 

@@ -64,6 +64,9 @@ class Reg:
         return self.holding(self.builder.shuffle_vector(one, one, everywhere))
 
     def lane(self, number: int) -> Reg:
+        """A scalar is every lane of itself."""
+        if not self.lanes:
+            return self
         return self.holding(self.builder.extract_element(self.value, I32(number)))
 
     def shuffle(self, order: Sequence[int], other: Reg | None = None) -> Reg:
@@ -186,6 +189,14 @@ class Reg:
 
 
 Operand: TypeAlias = Reg | int | float
+
+
+def pack(*scalars: Reg) -> Reg:
+    first = scalars[0]
+    vector = llvm_type(first.dtype, len(scalars))(None)
+    for number, scalar in enumerate(scalars):
+        vector = first.builder.insert_element(vector, first.like(scalar).value, I32(number))
+    return first.holding(vector)
 
 
 def join(pieces: Sequence[Reg]) -> Reg:

@@ -6,6 +6,7 @@ This package is the only place that knows instructions. Kernels that use it are 
 from math import inf as inf
 from math import nan as nan
 
+from onnxjit.codegen.cpu.simd.arithmetic import *
 from onnxjit.codegen.cpu.simd.memory import *
 from onnxjit.codegen.cpu.simd.shuffles import *
 from onnxjit.codegen.cpu.simd.system import *
