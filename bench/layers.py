@@ -32,16 +32,29 @@ class Network:
         return Flow(name, width or x.width)
 
     def conv(
-        self, x: Flow, width: int, taps: int = 1, stride: int = 1, depthwise: bool = False
+        self,
+        x: Flow,
+        width: int,
+        taps: int = 1,
+        stride: int = 1,
+        depthwise: bool = False,
+        gain: float = 1,
     ) -> Flow:
         groups = width if depthwise else 1
-        weights = self._weights((width, x.width // groups, taps, taps), x.width // groups * taps**2)
+        weights = self.weights((width, x.width // groups, taps, taps), x.width // groups * taps**2)
         layout = {"strides": [stride] * 2, "pads": [taps // 2] * 4, "group": groups}
-        return self.apply("Conv", x, weights, self._weights((width,), 100), width=width, **layout)
+        return self.apply(
+            "Conv", x, gain * weights, self.weights((width,), 100), width=width, **layout
+        )
+
+    def silu(self, x: Flow) -> Flow:
+        return self.apply("Mul", x, self.apply("Sigmoid", x))
+
+    def project(self, x: Flow, width: int) -> Flow:
+        return self.apply("MatMul", x, self.weights((x.width, width), x.width), width=width)
 
     def dense(self, x: Flow, width: int) -> Flow:
-        product = self.apply("MatMul", x, self._weights((x.width, width), x.width), width=width)
-        return self.apply("Add", product, self._weights((width,), 100))
+        return self.apply("Add", self.project(x, width), self.weights((width,), 100))
 
     def max_pool(self, x: Flow, taps: int, stride: int) -> Flow:
         pads = [(taps - 1) // 2] * 4
@@ -50,13 +63,13 @@ class Network:
     def join(self, *parts: Flow) -> Flow:
         return self.apply("Concat", *parts, axis=1, width=sum(part.width for part in parts))
 
-    def model(self, output: Flow) -> onnx.ModelProto:
+    def model(self, *outputs: Flow) -> onnx.ModelProto:
         self._graph.input.append(self._port)
-        self._graph.output.append(helper.make_empty_tensor_value_info(output.name))
+        self._graph.output.extend(helper.make_empty_tensor_value_info(y.name) for y in outputs)
         opsets = [helper.make_opsetid("", 20)]
         return helper.make_model(self._graph, ir_version=9, opset_imports=opsets)
 
-    def _weights(self, shape: tuple[int, ...], fan_in: int) -> Any:
+    def weights(self, shape: tuple[int, ...], fan_in: int) -> Any:
         return self._rng.standard_normal(shape, np.float32) / np.float32(np.sqrt(fan_in))
 
     def _name(self, item: Any) -> str:

@@ -52,7 +52,8 @@ WORKLOADS = [
     Workload("resnet-18", partial(networks.resnet, (2, 2, 2, 2), side=224), PHOTO, (1,)),
     Workload("resnet-50", partial(networks.resnet, (3, 4, 6, 3), True, side=224), PHOTO, (1,)),
     Workload("mobilenet-v2", partial(networks.mobilenet_v2, 224), PHOTO, (1,)),
-    Workload("detector", partial(networks.detector, side=416), noise(3, 416, 416), (1,)),
+    Workload("yolox-tiny", partial(networks.yolox, side=416), noise(3, 416, 416), (1,)),
+    Workload("rtmpose-s", networks.rtmpose, noise(3, 256, 192), (1,)),
     Workload("encoder-16-tokens", networks.encoder, noise(16, 384), (1,)),
     Workload("encoder-128-tokens", networks.encoder, noise(128, 384), (1, 8)),
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,11 +12,14 @@ from onnx import helper
 from onnx.backend.base import BackendRep
 
 from onnxjit.compiler import compile
+from onnxjit.errors import DeviceError
 from onnxjit.runtime.function import Function
 from onnxjit.runtime.outputs import outputs_type
 from onnxjit.scores import Scores
 
 __all__ = ["prepare", "run_model", "run_node", "supports_device"]
+
+_TRIAL = '<opset_import: ["" : 13]> trial (float x) => (float x) {}'
 
 
 class _Prepared(BackendRep):
@@ -29,8 +33,13 @@ class _Prepared(BackendRep):
         return outputs_type(names)(x.tolist() if isinstance(x, Scores) else x for x in results)
 
 
+@functools.cache
 def supports_device(device: str) -> bool:
-    return device.lower() == "cpu"
+    try:
+        prepare(onnx.parser.parse_model(_TRIAL), device)
+    except DeviceError:
+        return False
+    return True
 
 
 def prepare(model: onnx.ModelProto, device: str = "CPU", **options: Any) -> BackendRep:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ from onnxjit.frontend.load import ModelSource, load
 from onnxjit.frontend.model import Declaration
 from onnxjit.scores import Scores
 
-_CPU = "CPUExecutionProvider"
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 
 @dataclass
@@ -47,13 +48,19 @@ class InferenceSession:
         providers: Sequence[str | tuple[str, Any]] | None = None,
         provider_options: Any = None,
     ) -> None:
-        """`sess_options` may be onnxruntime's own. `providers` must include the CPU's, if given."""
-        names = [item if isinstance(item, str) else item[0] for item in providers or [_CPU]]
-        if _CPU not in names:
-            raise DeviceError(f"None of the providers {names} is available. Add {_CPU!r}.")
+        """`sess_options` may be onnxruntime's own. The first provider that works is used."""
+        devices = _devices(providers or [_CPU], provider_options)
         model = load(path_or_bytes)
         threads = sess_options.intra_op_num_threads if sess_options else 0
-        self._function = build(model, threads=threads or None)
+        for provider, device in devices.items():
+            try:
+                self._function = build(model, device=device, threads=threads or None)
+                self._provider = provider
+                break
+            except DeviceError as error:
+                if _CPU not in devices:
+                    raise
+                warnings.warn(f"{_CPU} is used in place of {_CUDA}: {error}", stacklevel=2)
         self._inputs, self._outputs = model.graph.inputs, model.graph.outputs
         self._places = {port.name: place for place, port in enumerate(self._outputs)}
 
@@ -80,7 +87,7 @@ class InferenceSession:
         return list(map(_as_declared, self._outputs))
 
     def get_providers(self) -> list[str]:
-        return [_CPU]
+        return list(dict.fromkeys([self._provider, _CPU]))
 
     def get_modelmeta(self) -> ModelMetadata:
         facts = self._function.metadata
@@ -92,6 +99,20 @@ class InferenceSession:
             facts.model_version,
             dict(facts.metadata_props),
         )
+
+
+def _devices(providers: Sequence[str | tuple[str, Any]], options: Any) -> dict[str, str]:
+    """Of the providers that onnxjit has, in order."""
+    pairs = zip(providers, options or [{}] * len(providers), strict=False)
+    chosen = dict((item, own) if isinstance(item, str) else item for item, own in pairs)
+    devices = {
+        name: "cpu" if name == _CPU else f"cuda:{own.get('device_id', 0)}"
+        for name, own in chosen.items()
+        if name in (_CPU, _CUDA)
+    }
+    if not devices:
+        raise DeviceError(f"None of the providers {list(chosen)} is available. Add {_CPU!r}.")
+    return devices
 
 
 def _as_declared(port: Declaration) -> NodeArg:

@@ -42,7 +42,7 @@ def test_inner_values_as_outputs():
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"device": "cuda:1"}, onnxjit.DeviceError, "device='cpu'"),
+        ({"device": "cuda:999"}, onnxjit.DeviceError, "no (GPU|cuda:999)|No GPU"),
         ({"device": "tpu"}, onnxjit.DeviceError, "not a device"),
         ({"threads": 0}, onnxjit.InputError, "threads"),
         ({"precision": "half"}, onnxjit.InputError, "strict"),

@@ -38,10 +38,21 @@ def test_session_errors():
     with pytest.raises(onnxjit.InputError, match="no output 'z'"):
         onnxjit.InferenceSession(MODEL).run(["z"], {"X": X})
     with pytest.raises(onnxjit.DeviceError, match="CPUExecutionProvider"):
-        onnxjit.InferenceSession(MODEL, providers=["CUDAExecutionProvider"])
+        onnxjit.InferenceSession(MODEL, providers=["CoreMLExecutionProvider"])
+
+
+def test_a_missing_gpu_is_never_passed_over_in_silence():
+    absent = "CUDAExecutionProvider", {"device_id": 999}
+    with pytest.raises(onnxjit.DeviceError):
+        onnxjit.InferenceSession(MODEL, providers=[absent])
+    with pytest.warns(UserWarning, match="in place of CUDA"):
+        session = onnxjit.InferenceSession(MODEL, providers=[absent, "CPUExecutionProvider"])
+    assert session.get_providers() == ["CPUExecutionProvider"]
 
 
 def test_the_backend_runs_a_node():
     (y,) = onnxjit.backend.run_node(helper.make_node("Sub", ["a", "b"], ["y"]), [X, X[0]])
     np.testing.assert_array_equal(y, X - X[0])
-    assert onnxjit.backend.supports_device("CPU") and not onnxjit.backend.supports_device("CUDA")
+    assert onnxjit.backend.supports_device("CPU") and not onnxjit.backend.supports_device(
+        "CUDA:999"
+    )

@@ -78,7 +78,7 @@ class Renderer:
     def __init__(self, source: Source, counters: Mapping[Axis, str]) -> None:
         self.source = source
         self.counters = counters
-        self._names: dict[Expr | Quotient, str] = {}
+        self._names: dict[Expr | Quotient | str, str] = {}
 
     def value(self, part: Expr) -> str:
         """A name or literal for the value of a flattened expression."""

@@ -138,7 +138,7 @@ def test_a_decoder_with_a_cache_that_starts_empty():
     ("build", "shapes"),
     [
         (lambda: networks.resnet((1, 1), width=8), [(1, 3, 33, 47), (3, 3, 64, 20), (0, 3, 9, 9)]),
-        (lambda: networks.detector(width=6), [(1, 3, 64, 96), (2, 3, 32, 32)]),
+        (lambda: networks.yolox(width=6), [(1, 3, 64, 96), (2, 3, 32, 32)]),
         (lambda: networks.encoder(layers=1, width=24, heads=2), [(1, 1, 24), (3, 61, 24)]),
     ],
     ids=["resnet", "detector", "encoder"],

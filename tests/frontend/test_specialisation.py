@@ -90,3 +90,13 @@ def test_data_dependent_sizes_that_must_agree():
     assert function([1, 1, 1], [0, 0, 1]).tolist() == [[-2, -1, 0]]
     with pytest.raises(onnxjit.InputError, match="cannot broadcast"):
         function([1, 1, 1], [0, 1, 1])
+
+
+@pytest.mark.parametrize("far", [2**31 - 1, 999_999_999])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_far_bound_is_taken_for_an_open_end(far, step):
+    text = "(float[N] x) => (y) { y = Slice(x, s, e, a, t) }"
+    model = parse(text, s=[-far * step], e=[far * step], a=[0], t=[step])
+    function = onnxjit.compile(model)
+    np.testing.assert_array_equal(function(normal(5)), normal(5)[::step])
+    assert function.outputs[0].shape == ("N",) and variants(function) == 1

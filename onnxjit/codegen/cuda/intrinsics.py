@@ -1,6 +1,7 @@
 """The vocabulary of GPU kernels, in NVVM. The simulator runs `simulated` in its place.
 
-Offsets are cut to 32 bits, which halves the cost of index arithmetic. No tensor is that large.
+Indices are divided and compared in 32 bits, which no tensor outgrows. Their sums stay in 64, so
+that LLVM can fold the constant parts into addresses.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ from onnxjit.codegen.llvm.builtin import (
     numeric,
 )
 from onnxjit.codegen.llvm.registers import I8, I32, Pointer, Reg, call, llvm_type
-from onnxjit.ir.types import BOOL, FLOAT32, INT32, INT64
+from onnxjit.ir.types import BOOL, FLOAT32, INT64
 
 _UINT32, _UINT64 = np.dtype(np.uint32), np.dtype(np.uint64)
 _SHARED_SPACE, _BUTTERFLY = 3, 3
@@ -79,7 +80,7 @@ def shared(offset: Any, example: Any) -> Typed:
 
 
 def _place(base: Pointer, at: Reg, lanes: int | None) -> tuple[ir.Value, int]:
-    return (base + at.cast(INT32)).to(lanes), min(base.dtype.itemsize * (lanes or 1), 16)
+    return (base + at).to(lanes), min(base.dtype.itemsize * (lanes or 1), 16)
 
 
 def _load(base: Pointer, at: Reg, lanes: int | None) -> Reg:

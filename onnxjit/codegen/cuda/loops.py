@@ -144,13 +144,10 @@ class LoopWriter:
             return False
         if number(shape[self._last_axis()]) % QUAD == 0:
             return True
-        item = Axis(-1)
-        parts = (
-            e for root in (self.body, self.epilogue, *self.targets) if root for e in expr.walk(root)
-        )
-        indices = [self._at(e, self.quad(sizes.of(item))).detail for e in parts if e.op == "index"]
-        steps = [(sizes.stride(i, item), sizes.stride(i, LANE)) for i in indices]
-        return all(step in ((0, 0), (QUAD, 1)) for step in steps)
+        position, roots = Axis(-1), filter(None, (self.body, self.epilogue, *self.targets))
+        at = sizes.unravel(sizes.of(position), shape)
+        indices = (self._at(e, at).detail for r in roots for e in expr.walk(r) if e.op == "index")
+        return all(sizes.stride(index, position) in (0, 1) for index in indices)
 
     def write_by_thread(self, at: Shape) -> None:
         source, operation = self.source, self.loop.operation
@@ -162,7 +159,10 @@ class LoopWriter:
         renderer = Renderer(source)
         renderer.prepare(at)
         with ExitStack() as loops:
-            inner = [loops.enter_context(source.loop("k", size)) for size in self.loop.extents]
+            inner = [
+                0 if size == 1 else loops.enter_context(source.loop("k", size))
+                for size in self.loop.extents
+            ]
             self._combine(total, renderer.inner().value(self._at(self.body, (*at, *inner))))
         return self.finish(at, total, renderer)
 

@@ -4,18 +4,18 @@ A block takes a tile of the result, and each thread keeps a few quads of it in r
 both operands pass through shared memory, the left one transposed. There are two of each, so one
 barrier a step is enough, and the next slab is on its way while this one is multiplied.
 
-    a0 = load_if(within(row, n0) & within(k, 512), x0, 512 * row + k, 4)
-    while step0 < last0:
+    while step0 < 65:
+        a0 = load_if(within(row, n0) & within(k, 512), x0, 512 * row + k, 4) ...
+        if step0 > 0:
+            while term0 < 8:
+                total0 = add_outer(total0, load(left0, ..., 4), load(right0, ..., 4))
         store(left0, ..., lane(a0, 0)) ...
         barrier()
-        a0 = load_if(...)
-        total0 = add_outer(total0, load(left0, ..., 4), load(right0, ..., 4)) ...
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
 
 from onnxjit.codegen import render
 from onnxjit.codegen.cuda.loops import Loop, LoopWriter, by_threads, loop_launches
@@ -26,6 +26,7 @@ from onnxjit.codegen.placement import place_of
 from onnxjit.ir import sizes
 from onnxjit.ir.builder import read
 from onnxjit.ir.conv import Conv
+from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Node, Value
 from onnxjit.ir.matmul import no_epilogue
 from onnxjit.ir.sizes import Size
@@ -73,120 +74,109 @@ class _TileWriter:
         tiles = sizes.ceil_divide(m.rows, tiling.rows), sizes.ceil_divide(m.columns, tiling.columns)
         grid = shares, m.batches, *tiles
         self.blocks = sizes.product(grid)
-        block = source.counter("block", self.blocks, "block_number()")
-        self.share, self.batch, down, across = (
-            0 if count == 1 else self._named(stem, index, count)
-            for stem, index, count in zip(
-                ("share", "batch", "down", "across"), sizes.unravel(block, grid), grid, strict=True
-            )
-        )
+        place = sizes.unravel(source.counter("block", self.blocks, "block_number()"), grid)
+        stems = "share", "batch", "down", "across"
+        self.share, self.batch, down, across = map(self._named, stems, place, grid)
         self.top, self.edge = down * tiling.rows, across * tiling.columns
         # A thread's quads lie half a tile apart, so that a warp reads adjacent ones.
         self.teams = tiling.rows // tiling.own_rows, tiling.columns // tiling.own_columns
-        self.y, self.x = self._spread(source.thread, *self.teams)
+        self.y, self.x = self._spread(self.teams[1])
+        self.left_quads = self._quads(tiling.rows, tiling.depth)
+        self.right_quads = self._quads(tiling.depth, tiling.columns)
+        self.all_quads = True  # fetching by the element takes more registers
 
     def write(self, result: Value, strategy: str) -> Launch:
         source, tiling = self.source, self.tiling
         steps = sizes.ceil_divide(sizes.ceil_divide(self.m.depth, tiling.depth), self.shares)
-        first = self.share * steps
         zero, size = render.constant(0, self.m.a.dtype), tiling.own_rows * tiling.own_columns
         total = source.let("total", f"splat({zero}, {size})")
-        fixed, fetches = Renderer(source), list(self._fetches())
-        for _, _, fetch in fetches:
-            fixed.prepare(fetch(0, 0).indices)
-
-        def fetch_all(step: Size) -> None:
-            renderer = fixed.inner()
-            for name, run, fetch in fetches:
-                source.line(f"{name} = {self._quad(renderer, partial(fetch, step), run)}")
-
-        fetch_all(first)
-        with source.loop("step", steps) as step:
-            side = source.counter("side", 2, f"{source.index(step)} & 1")
-            self._put_away([name for name, _, _ in fetches], side)
+        with source.loop("step", steps + 1) as step:
+            lefts, rights = self._fetch((self.share * steps + step) * tiling.depth)
+            with source.block(f"if {source.index(step)} > 0"):
+                self._multiply(total, self._side(step - 1))
+            self._put_away(lefts, rights, self._side(step))
             source.line("barrier()")
-            fetch_all(first + step + 1)
-            for k in range(tiling.depth):
-                line = side * tiling.depth + k
-                a = self._own(self.left, line * self.pitch, self.y, tiling.rows, self.teams[0])
-                b = self._own(
-                    self.right, line * tiling.columns, self.x, tiling.columns, self.teams[1]
-                )
-                source.line(f"{total} = add_outer({total}, {a}, {b})")
         self._finish(total, result)
-        return source.launch(strategy, self.blocks)
+        # With a second block, a processor has work while the first waits at its barrier.
+        return source.launch(strategy, self.blocks, resident=2 if self.all_quads else 1)
 
     def _named(self, stem: str, index: Size, limit: Size) -> Size:
-        return self.source.counter(stem, limit, self.source.index(index))
+        return 0 if limit == 1 else self.source.counter(stem, limit, self.source.index(index))
 
-    def _spread(self, number: Size, lines: int, across: int) -> tuple[Size, Size]:
-        return self._named("y", number // across, lines), self._named("x", number % across, across)
+    def _spread(self, across: int) -> tuple[Size, Size]:
+        """A thread's place, when they stand in lines of this many."""
+        thread, lines = self.source.thread, self.tiling.threads // across
+        return self._named("i", thread // across, lines), self._named("j", thread % across, across)
 
-    def _fetches(self) -> Iterator[tuple[str, Size, Callable[[Size, int], Element]]]:
-        """For each quad that a thread fetches: its variable, its run, and its elements by step."""
-        m, tiling, source = self.m, self.tiling, self.source
-        across = tiling.depth // QUAD
-        line, quad = self._spread(source.thread, tiling.threads // across, across)
-        self.left_places = [
-            (line + n, QUAD * quad) for n in range(0, tiling.rows, tiling.threads // across)
-        ]
-        across = tiling.columns // QUAD
-        line, quad = self._spread(source.thread, tiling.threads // across, across)
-        self.right_places = [
-            (line + n, QUAD * quad) for n in range(0, tiling.depth, tiling.threads // across)
+    def _quads(self, height: int, width: int) -> list[tuple[Size, Size]]:
+        """Where those that a thread fetches begin, in a slab of this shape."""
+        line, quad = self._spread(width // QUAD)
+        return [
+            (line + n, QUAD * quad) for n in range(0, height, QUAD * self.tiling.threads // width)
         ]
 
-        def left(row: Size, k: Size, step: Size, lane: int) -> Element:
-            k += step * tiling.depth + lane
+    def _side(self, step: Size) -> Size:
+        """The first term of the step's slabs in shared memory."""
+        side = self.source.counter("side", 2, f"({self.source.index(step)}) & 1")
+        return side * self.tiling.depth
+
+    def _fetch(self, first: Size) -> tuple[list[str], list[str]]:
+        m, renderer = self.m, Renderer(self.source)
+
+        def left(row: Size, k: Size) -> Element:
             found = m.left(self.batch, row, k)
             return found._replace(bounds=((row, m.rows), (k, m.depth), *found.bounds))
 
-        def right(k: Size, column: Size, step: Size, lane: int) -> Element:
-            k, column = k + step * tiling.depth, column + lane
+        def right(k: Size, column: Size) -> Element:
             bounds = (k, m.depth), (column, m.columns)
             return m.right(self.batch, k, column)._replace(bounds=bounds)
 
-        for row, k in self.left_places:
-            yield source.name("a"), m.run, partial(left, self.top + row, k)
-        for k, column in self.right_places:
-            yield source.name("b"), m.columns, partial(right, k, self.edge + column)
+        def quad(element: Callable[[Size, Size], Element], i: Size, j: Size, run: Size) -> str:
+            return self._quad(renderer, [element(i, j + lane) for lane in range(QUAD)], run)
 
-    def _quad(self, renderer: Renderer, element: Callable[[int], Element], run: Size) -> str:
+        return (
+            [quad(left, self.top + row, first + k, m.run) for row, k in self.left_quads],
+            [quad(right, first + k, self.edge + j, m.columns) for k, j in self.right_quads],
+        )
+
+    def _quad(self, renderer: Renderer, elements: list[Element], run: Size) -> str:
         source = self.source
 
-        def fetch(lane: int, lanes: str = "") -> str:
-            value, indices, bounds = element(lane)
-            access = render.access(source.view(value), value.dtype, indices)
-            tests = (f"within({renderer.index(at)}, {source.size(limit)})" for at, limit in bounds)
-            return (
-                f"load_if({' & '.join(tests)}, {access.detail}, {renderer.offset(access)}{lanes})"
-            )
+        def access(element: Element) -> Expr:
+            return render.access(source.view(element.value), element.value.dtype, element.indices)
 
-        value, indices, _ = element(0)
-        view = source.view(value)
-        aligned = source.is_aligned(render.access(view, value.dtype, indices))
-        if source.number(run) % QUAD == 0 and aligned:
-            return fetch(0, ", 4")
-        return f"pack({', '.join(source.let('v', fetch(lane)) for lane in range(QUAD))})"
+        def fetch(element: Element, *lanes: str) -> str:
+            inside = " & ".join(renderer.within(*bound) for bound in element.bounds)
+            operands = inside, access(element).detail, renderer.offset(access(element)), *lanes
+            return source.let("v", f"load_if({', '.join(operands)})")
 
-    def _put_away(self, names: list[str], side: Size) -> None:
-        source, tiling = self.source, self.tiling
-        for name, (row, k) in zip(names, self.left_places, strict=False):
+        if source.number(run) % QUAD == 0 and source.is_aligned(access(elements[0])):
+            return fetch(elements[0], "4")
+        self.all_quads = False
+        return source.let("v", f"pack({', '.join(map(fetch, elements))})")
+
+    def _put_away(self, lefts: list[str], rights: list[str], side: Size) -> None:
+        source, columns = self.source, self.tiling.columns
+        for name, (row, k) in zip(lefts, self.left_quads, strict=True):
+            at = source.let("at", source.index((side + k) * self.pitch + row))
             for lane in range(QUAD):
-                at = source.index((side * tiling.depth + k + lane) * self.pitch + row)
-                source.line(f"store({self.left}, {at}, lane({name}, {lane}))")
-        for name, (k, column) in zip(
-            names[len(self.left_places) :], self.right_places, strict=True
-        ):
-            at = source.index((side * tiling.depth + k) * tiling.columns + column)
-            source.line(f"store({self.right}, {at}, {name}, 4)")
+                source.line(f"store({self.left}, {at} + {lane * self.pitch}, lane({name}, {lane}))")
+        for name, (k, j) in zip(rights, self.right_quads, strict=True):
+            source.line(f"store({self.right}, {source.index((side + k) * columns + j)}, {name}, 4)")
 
-    def _own(self, slab: str, start: Size, member: Size, width: int, team: int) -> str:
-        places = (
-            self.source.index(start + QUAD * member + n) for n in range(0, width, QUAD * team)
-        )
-        quads = [f"load({slab}, {at}, 4)" for at in places]
-        return quads[0] if len(quads) == 1 else f"join({', '.join(quads)})"
+    def _multiply(self, total: str, side: Size) -> None:
+        source, tiling = self.source, self.tiling
+
+        def own(slab: str, start: Size, width: int, team: int) -> str:
+            places = (source.index(start + n) for n in range(0, width, QUAD * team))
+            quads = [f"load({slab}, {at}, 4)" for at in places]
+            return source.let("v", quads[0] if len(quads) == 1 else f"join({', '.join(quads)})")
+
+        with source.loop("term", tiling.depth) as term:
+            k = side + term
+            a = own(self.left, k * self.pitch + QUAD * self.y, tiling.rows, self.teams[0])
+            b = own(self.right, k * tiling.columns + QUAD * self.x, tiling.columns, self.teams[1])
+            source.line(f"{total} = add_outer({total}, {a}, {b})")
 
     def _finish(self, total: str, result: Value) -> None:
         source, m, tiling = self.source, self.m, self.tiling
@@ -196,13 +186,12 @@ class _TileWriter:
         writer = LoopWriter(source, loop, source.view, [source.view(result, "y")])
 
         def finish(row: Size, column: Size, value: str, lane: Size) -> None:
-            tests = (
-                f"within({source.index(i)}, {source.size(n)})"
-                for i, n in ((row, m.rows), (column, m.columns))
-            )
-            with source.block(f"if {' & '.join(tests)}"):
+            renderer = Renderer(source)
+            with source.block(
+                f"if {renderer.within(row, m.rows)} & {renderer.within(column, m.columns)}"
+            ):
                 at = (*[self.share] * split, *m.result(self.batch, row, column + lane))
-                writer.finish(at, value, Renderer(source))
+                writer.finish(at, value, renderer)
 
         with source.loop("own", tiling.own_rows) as own:
             line = QUAD * (self.y + own // QUAD * self.teams[0]) + own % QUAD

@@ -54,7 +54,7 @@ def rows_launch(
             held[result] = View(source.reserve("row", count, result.dtype), inner)
             targets.append(held[result])
         writer = LoopWriter(source, loop, lambda v: held.get(v) or source.view(v), targets)
-        if number(count) * WARP <= number(sizes.product(loop.extents)):
+        if loop.operation and number(count) * WARP <= number(sizes.product(loop.extents)):
             with source.loop("item", count) as item:
                 writer.write_by_block(row + sizes.unravel(item, inner))
                 source.line("barrier()")

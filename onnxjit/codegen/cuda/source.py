@@ -125,7 +125,7 @@ class GpuSource(Source):
 
     def launch(self, strategy: str, blocks: Size, resident: int = 1) -> Launch:
         """`resident` blocks must fit a processor at once, which bounds their registers."""
-        bounds = (self.threads, resident) if resident > 1 else (self.threads,)
+        bounds = (self.threads, resident) if resident > 1 else self.threads
         text, arguments = self._module([], ["", "", f"BOUNDS = {bounds}"])
         kernel = Kernel(text, "kernel", tuple(map(pointee, arguments)))
         blocks, shared = self.number(blocks), self.number(self.scratch)
@@ -152,6 +152,13 @@ class Renderer(render.Renderer):
         nested = Renderer(self.source)
         nested._names = dict(self._names)
         return nested
+
+    def within(self, index: Size, limit: Size) -> str:
+        """A variable that says whether `0 <= index < limit`."""
+        text = f"within({self.index(index)}, {self.source.size(limit)})"
+        if text not in self._names:
+            self._names[text] = self.source.let("inside", text)
+        return self._names[text]
 
     def quotient(self, atom: Quotient) -> str:
         if not all(map(self.source.is_short, atom)):

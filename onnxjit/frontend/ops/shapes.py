@@ -15,6 +15,7 @@ from onnxjit.ir.sizes import Shape, Size
 from onnxjit.ir.views import Concat
 
 _PAST_ANY_SIZE = 1 << 62  # exporters write the largest int64 for an open end
+_PAST_LIKELY_SIZES = 10**8  # or the largest int32, or a row of nines
 
 
 @operator("Shape")
@@ -165,12 +166,13 @@ def slice_(
 def _clamp(facts: Facts, bound: Size, size: Size, low: Size, high: Size) -> Size:
     if isinstance(bound, int) and bound >= _PAST_ANY_SIZE:
         return high
-    far_before = isinstance(bound, int) and bound < -(1 << 30)
+    number = bound if isinstance(bound, int) else 0
     if not facts.decide(at_least(bound, 0), likely=True):
         bound += size
-    if not facts.decide(at_least(bound, low), likely=not far_before):
+    if not facts.decide(at_least(bound, low), likely=number > -_PAST_LIKELY_SIZES):
         bound = low
-    return bound if facts.decide(at_least(high, bound), likely=True) else high
+    is_inside = facts.decide(at_least(high, bound), likely=number < _PAST_LIKELY_SIZES)
+    return bound if is_inside else high
 
 
 def range_length(facts: Facts, start: Size, end: Size, step: int) -> Size:

@@ -50,9 +50,9 @@ class DeviceArray:
 
 
 def is_on_device(item: Any) -> bool:
-    if hasattr(item, "__dlpack_device__"):
+    if hasattr(item, "__dlpack_device__") and not _is_numbas(item):
         return item.__dlpack_device__()[0] in _DLPACK_GPUS
-    return hasattr(item, "__cuda_array_interface__") or hasattr(item, "copy_to_host")
+    return _is_numbas(item) or hasattr(item, "__cuda_array_interface__")
 
 
 def library_of(array: Any, number: int) -> Library:
@@ -81,23 +81,20 @@ def borrow(array: Any, library: Library, device: Device, stream: int, subject: s
     """Work that is started on `stream` from now on sees the array's latest contents."""
     if getattr(array, "requires_grad", False):
         array = array.detach()
-    if hasattr(array, "__dlpack__") and not hasattr(array, "copy_to_host"):
+    if hasattr(array, "__dlpack__") and not _is_numbas(array):
+        _check_device(array.__dlpack_device__()[1], device, subject)
         loan = array.__dlpack__(stream=stream)
         address, shape, strides, dtype = _from_dlpack(loan, subject)
     else:
-        loan = (
-            array._ary.__array_interface__
-            if _is_simulated(array)
-            else array.__cuda_array_interface__
-        )
+        loan = _interface(array)
         if loan.get("mask") is not None:
             raise InputError(f"{subject} has a mask. Fill its holes with NaN first.")
+        address, shape, strides = loan["data"][0], tuple(loan["shape"]), loan.get("strides") or []
+        dtype = np.dtype(loan["typestr"])
+        if math.prod(shape):
+            _check_device(device.device_of(address), device, subject)
         if loan.get("stream"):
             device.finish(loan["stream"])
-        address, shape, strides = loan["data"][0], tuple(loan["shape"]), loan.get("strides")
-        dtype = np.dtype(loan["typestr"])
-    if math.prod(shape) and (found := device.device_of(address)) != device.number:
-        raise InputError(f"{subject} is on cuda:{found}, but the model is on cuda:{device.number}.")
     if _is_contiguous(shape, strides, dtype.itemsize):
         return DeviceArray(address or 0, shape, dtype, array, library, loan)
     if not library.contiguous:
@@ -105,13 +102,25 @@ def borrow(array: Any, library: Library, device: Device, stream: int, subject: s
     return borrow(library.contiguous(array), library, device, stream, subject)
 
 
-def _is_simulated(array: Any) -> bool:
-    """The simulator's arrays have no interface of their own."""
-    return SIMULATED and not hasattr(array, "__cuda_array_interface__")
+def _is_numbas(item: Any) -> bool:
+    return hasattr(item, "__cuda_ndarray__")
 
 
-def _is_contiguous(shape: Sequence[int], strides: Sequence[int] | None, step: int) -> bool:
-    for size, stride in zip(reversed(shape), reversed(strides or ()), strict=False):
+def _interface(array: Any) -> dict[str, Any]:
+    if SIMULATED and not hasattr(array, "__cuda_array_interface__"):
+        return array._ary.__array_interface__  # the simulator's arrays wrap NumPy's
+    return array.__cuda_array_interface__
+
+
+def _check_device(number: int, device: Device, subject: str) -> None:
+    if number != device.number:
+        raise InputError(
+            f"{subject} is on cuda:{number}, but the model is on cuda:{device.number}."
+        )
+
+
+def _is_contiguous(shape: Sequence[int], strides: Sequence[int], step: int) -> bool:
+    for size, stride in zip(reversed(shape), reversed(strides), strict=False):
         if size != 1 and stride != step:
             return 0 in shape
         step *= size

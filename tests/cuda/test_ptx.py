@@ -1,0 +1,96 @@
+"""Compiles the kernels that an H100 would be given, which takes no GPU."""
+
+import re
+
+import numpy as np
+import pytest
+
+import onnxjit
+from bench import gpu, networks
+from onnxjit.codegen.cuda import jit
+from onnxjit.codegen.cuda.source import Card
+from onnxjit.runtime.cuda import engine
+from onnxjit.runtime.cuda.plan import Plan
+from onnxjit.runtime.cuda.simulator import Simulator
+from tests.support.gpu import every_scalar_function, several_kinds_of_step
+from tests.support.models import host_steps, parse
+
+JOBS = {job.name: job for job in gpu.jobs()}
+FLOAT64_ARITHMETIC = re.compile(r"\b(?!ld|st|mov)[a-z][.\w]*\.f64")
+
+
+@pytest.fixture(autouse=True)
+def an_h100(monkeypatch):
+    monkeypatch.setattr(engine, "open_device", Simulator)
+    monkeypatch.setattr(Simulator, "card", Card(132, 128 * 132))
+
+
+def kernels(model, *inputs):
+    function = onnxjit.compile(model, device="cuda")
+    program, bindings = function._specializer.select(inputs, {})
+    assert not host_steps(function)
+    (stage,) = program.stages
+    return {launch.kernel for _, launch in Plan(stage.segment, bindings).steps if launch}
+
+
+def rows(*shape):
+    return np.broadcast_to(np.float32(0), shape)
+
+
+def compiled(kernel, capability=(9, 0)):
+    text = jit.ptx(kernel, capability)
+    assert ".target sm_{}{}".format(*capability) in text
+    code, report = jit.assemble(text, capability)
+    assert code.startswith(b"\x7fELF")
+    return text, report
+
+
+@pytest.mark.parametrize("capability", [(8, 0), (9, 0)], ids=["sm_80", "sm_90"])
+@pytest.mark.parametrize("name", JOBS)
+def test_benchmark_kernels_stay_in_float32_and_in_registers(name, capability):
+    job = JOBS[name]
+    model = job.build()
+    for kernel in set().union(*(kernels(model, rows(n, *job.row)) for n in job.targets)):
+        text, report = compiled(kernel, capability)
+        assert " 0 bytes stack frame, 0 bytes spill stores" in report, kernel.source
+        # A forest adds its leaves in float64, as on the CPU.
+        assert bool(FLOAT64_ARITHMETIC.search(text)) == ("forest" in name), kernel.source
+
+
+def test_a_large_product_loads_quads_and_leaves_room_for_two_blocks():
+    (kernel,) = kernels(JOBS["product-4096"].build(), rows(4096, 4096))
+    text, report = compiled(kernel)
+    assert set(re.findall(r"\bld\.(?!param)\S+", text)) == {
+        "ld.global.nc.v4.f32",
+        "ld.shared.v4.f32",
+    }
+    assert text.count("fma.rn.f32") == 8 * 64 and text.count("bar.sync") == 1
+    assert int(re.search(r"(\d+) registers", report)[1]) <= 128
+
+
+def test_elementwise_products_are_not_fused_with_sums():
+    (kernel,) = kernels(parse("(float[N] x) => (y) { p = Mul(x, x) y = Add(p, x) }"), rows(1024))
+    assert "fma" not in compiled(kernel)[0]
+
+
+@pytest.mark.parametrize("count", [7, 8], ids=["scalars", "quads"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "uint32", "int64"])
+def test_every_scalar_function_compiles(dtype, count):
+    for kernel in kernels(*every_scalar_function(dtype, count)):
+        compiled(kernel)
+
+
+def test_the_other_kinds_of_step_compile():
+    for model, *inputs in several_kinds_of_step():
+        for kernel in kernels(model, *inputs):
+            compiled(kernel)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [networks.mnist, lambda: networks.mobilenet_v2(224), lambda: networks.encoder(layers=1)],
+    ids=["mnist", "mobilenet", "encoder"],
+)
+def test_common_networks_have_no_host_steps(build):
+    explained = onnxjit.compile(build(), device="cuda").explain()
+    assert {line.split()[0] for line in explained.splitlines()} == {"for", "kernel"}
