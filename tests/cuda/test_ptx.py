@@ -57,15 +57,14 @@ def test_benchmark_kernels_stay_in_float32_and_in_registers(name, capability):
         assert bool(FLOAT64_ARITHMETIC.search(text)) == ("forest" in name), kernel.source
 
 
-def test_a_large_product_loads_quads_and_leaves_room_for_two_blocks():
+def test_a_large_product_loads_quads_and_unrolls_its_slab():
     (kernel,) = kernels(JOBS["product-4096"].build(), rows(4096, 4096))
-    text, report = compiled(kernel)
+    text, _ = compiled(kernel)
     assert set(re.findall(r"\bld\.(?!param)\S+", text)) == {
         "ld.global.nc.v4.f32",
         "ld.shared.v4.f32",
     }
-    assert text.count("fma.rn.f32") == 8 * 64 and text.count("bar.sync") == 1
-    assert int(re.search(r"(\d+) registers", report)[1]) <= 128
+    assert text.count("fma.rn.f32") == 8 * 128 and text.count("bar.sync") == 1
 
 
 def test_elementwise_products_are_not_fused_with_sums():

@@ -28,7 +28,8 @@ def assert_matches_cpu(model, *inputs, strategy="", rtol=1e-4, atol=1e-5):
 def every_scalar_function(dtype, count):
     """A model with an output for each, and its two inputs."""
     kind, name = np.dtype(dtype).kind, TYPES.get(dtype, dtype)
-    calls = [f"{op}(a)" for op in [*UNARY[kind].split(), "Cast<to=3>", "Cast<to=9>", "Cast<to=11>"]]
+    casts = ["Cast<to=5>", "Cast<to=9>", "Cast<to=1>" if dtype == "float64" else "Cast<to=11>"]
+    calls = [f"{op}(a)" for op in UNARY[kind].split() + casts]
     calls += [f"{op}(a, b)" for op in f"{BINARY[kind]} {ALWAYS}".split()]
     outputs = ", ".join(f"y{n}" for n in range(len(calls)))
     body = " ".join(f"y{n} = {call}" for n, call in enumerate(calls))

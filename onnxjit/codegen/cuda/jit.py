@@ -32,8 +32,8 @@ def ptx(kernel: Kernel, capability: Capability) -> str:
         numba.int64 if dtype is None else numba.types.CPointer(numba.from_dtype(dtype))
         for dtype in kernel.pointees
     )
-    function, bounds = module[kernel.name], module["BOUNDS"]
-    text, _ = cuda.compile_ptx(function, parameters, cc=capability, launch_bounds=bounds)
+    function, threads = module[kernel.name], module["THREADS"]
+    text, _ = cuda.compile_ptx(function, parameters, cc=capability, launch_bounds=threads)
     return text.replace(text.partition(".entry ")[2].partition("(")[0], ENTRY)
 
 

@@ -78,12 +78,11 @@ class _TileWriter:
         stems = "share", "batch", "down", "across"
         self.share, self.batch, down, across = map(self._named, stems, place, grid)
         self.top, self.edge = down * tiling.rows, across * tiling.columns
-        # A thread's quads lie half a tile apart, so that a warp reads adjacent ones.
+        # A thread's quads are spread over the tile, so that a warp reads adjacent ones.
         self.teams = tiling.rows // tiling.own_rows, tiling.columns // tiling.own_columns
         self.y, self.x = self._spread(self.teams[1])
         self.left_quads = self._quads(tiling.rows, tiling.depth)
         self.right_quads = self._quads(tiling.depth, tiling.columns)
-        self.all_quads = True  # fetching by the element takes more registers
 
     def write(self, result: Value, strategy: str) -> Launch:
         source, tiling = self.source, self.tiling
@@ -97,8 +96,7 @@ class _TileWriter:
             self._put_away(lefts, rights, self._side(step))
             source.line("barrier()")
         self._finish(total, result)
-        # With a second block, a processor has work while the first waits at its barrier.
-        return source.launch(strategy, self.blocks, resident=2 if self.all_quads else 1)
+        return source.launch(strategy, self.blocks)
 
     def _named(self, stem: str, index: Size, limit: Size) -> Size:
         return 0 if limit == 1 else self.source.counter(stem, limit, self.source.index(index))
@@ -152,7 +150,6 @@ class _TileWriter:
 
         if source.number(run) % QUAD == 0 and source.is_aligned(access(elements[0])):
             return fetch(elements[0], "4")
-        self.all_quads = False
         return source.let("v", f"pack({', '.join(map(fetch, elements))})")
 
     def _put_away(self, lefts: list[str], rights: list[str], side: Size) -> None:

@@ -123,10 +123,8 @@ class GpuSource(Source):
         largest = sizes.substitute(size, self._limits)
         return sizes.is_nonnegative(size) and isinstance(largest, int) and largest < 1 << 32
 
-    def launch(self, strategy: str, blocks: Size, resident: int = 1) -> Launch:
-        """`resident` blocks must fit a processor at once, which bounds their registers."""
-        bounds = (self.threads, resident) if resident > 1 else self.threads
-        text, arguments = self._module([], ["", "", f"BOUNDS = {bounds}"])
+    def launch(self, strategy: str, blocks: Size) -> Launch:
+        text, arguments = self._module([], ["", "", f"THREADS = {self.threads}"])
         kernel = Kernel(text, "kernel", tuple(map(pointee, arguments)))
         blocks, shared = self.number(blocks), self.number(self.scratch)
         return Launch(kernel, arguments, strategy, blocks, self.threads, shared)

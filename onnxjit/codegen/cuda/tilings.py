@@ -21,7 +21,8 @@ class Tiling(NamedTuple):
 
 
 SMALL = [Tiling(64, 64, 16, 4, 4), Tiling(32, 32, 16, 4, 4)]
-LARGE = [Tiling(128, 128, 8, 8, 8), Tiling(128, 64, 8, 8, 8), Tiling(128, 32, 16, 8, 4)]
+# With 128 threads, two blocks fit a processor whatever registers they take, so none need spill.
+LARGE = [Tiling(128, 128, 8, 16, 8), Tiling(128, 64, 8, 8, 8), Tiling(128, 32, 16, 8, 4)]
 
 # In a processor's cycles. They are estimates from the H100's data sheet, and not yet measured.
 MULTIPLIERS, WAIT, LAUNCH, BYTES_A_CYCLE = 128, 500, 4000, 16
