@@ -4,13 +4,13 @@ The names in `__all__` are the public interface. Every other module is private.
 """
 
 from onnxjit import backend
+from onnxjit.codegen.cache import clear_cache
 from onnxjit.compiler import compile
 from onnxjit.errors import DeviceError, InputError, ModelError, OnnxJitError, UnsupportedError
 from onnxjit.frontend.custom import custom_op
 from onnxjit.runtime.function import Function
 from onnxjit.session import InferenceSession, SessionOptions
-
-__version__ = "0.1.0"
+from onnxjit.version import __version__ as __version__
 
 __all__ = [
     "DeviceError",
@@ -22,6 +22,7 @@ __all__ = [
     "SessionOptions",
     "UnsupportedError",
     "backend",
+    "clear_cache",
     "compile",
     "custom_op",
 ]

@@ -6,10 +6,12 @@ import functools
 import re
 from collections.abc import Callable, Sequence
 from numbers import Integral
+from typing import Any, NamedTuple
 
-from onnxjit.errors import DeviceError, InputError
+from onnxjit.compiling import compiling
+from onnxjit.errors import DeviceError, InputError, UnsupportedError
 from onnxjit.frontend.boxes import boxes
-from onnxjit.frontend.entry import Shapes, entry, input_ports
+from onnxjit.frontend.entry import Shapes, entry, input_ports, plain_shapes
 from onnxjit.frontend.load import ModelSource, load
 from onnxjit.frontend.model import Model
 from onnxjit.ir.forest import Forest
@@ -17,11 +19,14 @@ from onnxjit.ir.graph import Graph, Value, symbols
 from onnxjit.ir.types import FLOAT32, UNKNOWN, TensorType
 from onnxjit.passes.pipeline import optimize
 from onnxjit.ports import Port
+from onnxjit.resources import available_cores
 from onnxjit.runtime.cpu.engine import CpuEngine
-from onnxjit.runtime.cpu.threads import MOST_THREADS, available_cores
+from onnxjit.runtime.cpu.threads import MOST_THREADS
 from onnxjit.runtime.engine import Engine, Optimizer
-from onnxjit.runtime.function import Function
+from onnxjit.runtime.function import Function, Origin
 from onnxjit.runtime.program import Specializer
+
+PICKLE_FORMAT = 1
 
 
 def compile(
@@ -45,43 +50,62 @@ def compile(
         precision: "strict" turns off rewrites that change rounding beyond summation order.
         cache: Whether to keep kernels on disk, so that the next process need not compile them.
     """
-    return build(
-        load(model),
-        device=device,
-        threads=threads,
-        shapes=shapes,
-        outputs=outputs,
-        precision=precision,
-        cache=cache,
-    )
+    with compiling("reading the model"):
+        options = device, threads, shapes, outputs, precision, cache
+        return build(load(model), Options(*options))
 
 
-def build(
-    model: Model,
-    *,
-    device: str = "cpu",
-    threads: int | None = None,
-    shapes: Shapes | None = None,
-    outputs: Sequence[str] | None = None,
-    precision: str = "default",
-    cache: bool = True,
-) -> Function:
-    _check_options(device, threads, precision)
+class Options(NamedTuple):
+    device: str = "cpu"
+    threads: int | None = None
+    shapes: Shapes | None = None
+    outputs: Sequence[str] | None = None
+    precision: str = "default"
+    cache: bool = True
+
+
+@compiling("optimising the graph")
+def build(model: Model, options: Options) -> Function:
+    device, threads, shapes, outputs, precision, cache = options = _checked(options)
     strict = precision == "strict"
     optimizer = functools.partial(optimize, strict=strict)
-    cpu = functools.partial(CpuEngine, optimizer, strict, int(threads or available_cores()), cache)
+    threads = threads or min(available_cores(), MOST_THREADS)
+    cpu = functools.partial(CpuEngine, optimizer, strict, threads, cache)
     engine, function = (cpu(), Function) if device == "cpu" else _gpu(device, optimizer, cpu, cache)
 
     inputs = input_ports(model, shapes or {})
-    fragment = entry(model, inputs, [outputs] if isinstance(outputs, str) else outputs, strict)
+    fragment = entry(model, inputs, outputs, strict)
     graph, guard = fragment.lower()
     graph = optimizer(graph, set().union(*map(symbols, graph.inputs)))
     specializer = Specializer(fragment.lower, engine)
     specializer.add(graph, guard)
     results = (_port(model, *pair) for pair in zip(fragment.outputs, graph.outputs, strict=True))
-    as_loaded = functools.partial(boxes, model.graph)
+    origin = Origin(
+        functools.partial(boxes, model.graph), lambda: (unpickle, pickled(model, options))
+    )
     takes_float64 = _takes_float64(graph, inputs)
-    return function(specializer, inputs, tuple(results), model.metadata, takes_float64, as_loaded)
+    return function(specializer, inputs, tuple(results), model.metadata, takes_float64, origin)
+
+
+def pickled(model: Model, options: Options) -> tuple[int, dict[str, Any]]:
+    """Only Python's own types, which every later version can read."""
+    stored = model.stored
+    contents = {"model": stored.file, "external": stored.external_bytes()}
+    return PICKLE_FORMAT, contents | {"options": options._asdict()}
+
+
+def unpickled(version: int, contents: dict[str, Any]) -> tuple[Model, Options]:
+    if version > PICKLE_FORMAT:
+        raise UnsupportedError(
+            f"This pickle has format {version}, and this onnxjit reads up to {PICKLE_FORMAT}. "
+            "Upgrade onnxjit."
+        )
+    return load(contents["model"], contents["external"]), Options(**contents["options"])
+
+
+def unpickle(version: int, contents: dict[str, Any]) -> Function:
+    """Stored pickles name this function, so it can never move."""
+    return build(*unpickled(version, contents))
 
 
 def _gpu(
@@ -95,13 +119,19 @@ def _gpu(
     return GpuEngine(open_device(number), optimizer, cpu, cache), GpuFunction
 
 
-def _check_options(device: str, threads: int | None, precision: str) -> None:
+def _checked(options: Options) -> Options:
+    """A copy in plain types."""
+    device, threads, shapes, outputs, precision, cache = options
     if not (isinstance(device, str) and re.fullmatch(r"cpu|cuda(:[0-9]{1,4})?", device)):
         raise DeviceError(f"{device!r} is not a device. Use 'cpu', 'cuda' or 'cuda:N'.")
     if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= MOST_THREADS):
         raise InputError(f"threads must be None or from 1 to {MOST_THREADS}, not {threads!r}.")
     if precision not in ("default", "strict"):
         raise InputError(f"precision must be 'default' or 'strict', not {precision!r}.")
+    if outputs is not None:
+        outputs = list(map(str, [outputs] if isinstance(outputs, str) else outputs))
+    threads, shapes = threads and int(threads), plain_shapes(shapes or {})
+    return Options(str(device), threads, shapes, outputs, str(precision), bool(cache))
 
 
 def _port(model: Model, name: str, value: Value) -> Port:

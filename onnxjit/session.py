@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from onnxjit.compiler import build
+from onnxjit.compiler import Options, build, pickled, unpickled
 from onnxjit.errors import DeviceError, InputError
 from onnxjit.frontend.load import ModelSource, load
-from onnxjit.frontend.model import Declaration
+from onnxjit.frontend.model import Declaration, Model
 from onnxjit.scores import Scores
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -52,15 +52,23 @@ class InferenceSession:
         devices = _devices(providers or [_CPU], provider_options)
         model = load(path_or_bytes)
         threads = sess_options.intra_op_num_threads if sess_options else 0
-        for provider, device in devices.items():
+        for device in devices.values():
             try:
-                self._function = build(model, device=device, threads=threads or None)
-                self._provider = provider
+                self._open(model, Options(device, threads or None))
                 break
             except DeviceError as error:
                 if _CPU not in devices:
                     raise
                 warnings.warn(f"{_CPU} is used in place of {_CUDA}: {error}", stacklevel=2)
+
+    def __getstate__(self) -> tuple[int, dict[str, Any]]:
+        return pickled(self._model, self._options)
+
+    def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
+        self._open(*unpickled(*state))
+
+    def _open(self, model: Model, options: Options) -> None:
+        self._function, self._model, self._options = build(model, options), model, options
         self._inputs, self._outputs = model.graph.inputs, model.graph.outputs
         self._places = {port.name: place for place, port in enumerate(self._outputs)}
 
@@ -87,7 +95,7 @@ class InferenceSession:
         return list(map(_as_declared, self._outputs))
 
     def get_providers(self) -> list[str]:
-        return list(dict.fromkeys([self._provider, _CPU]))
+        return [_CPU] if self._options.device == "cpu" else [_CUDA, _CPU]
 
     def get_modelmeta(self) -> ModelMetadata:
         facts = self._function.metadata

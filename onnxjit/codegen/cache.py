@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import os
+import stat
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
+from onnxjit.version import __version__
+
+MOST_BYTES = 1 << 28
 _DIGEST = hashlib.sha256().digest_size
+_ENTRY, _PARTIAL = ".kernel", ".kernel-partial"
+
+_room: dict[Path, int] = {}  # what this process may write before it measures the folder again
 
 
 def folder() -> Path:
@@ -16,28 +23,70 @@ def folder() -> Path:
     return Path(os.environ.get("ONNXJIT_CACHE_DIR") or Path(base, "onnxjit"))
 
 
+def clear_cache() -> None:
+    """Deletes the kernels that are kept on disk. Functions that are compiled already still work."""
+    _shrink(folder(), 0)
+
+
 def digest(*files: Path) -> str:
     """Of the files that give a target's kernels their meaning, and those that all targets share."""
     shared = Path(__file__).with_name("llvm").glob("*.py")
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted([*files, *shared])))).hexdigest()
+    texts = map(Path.read_bytes, sorted([*files, *shared]))
+    return hashlib.sha256(b"".join([__version__.encode(), *texts])).hexdigest()
 
 
 def read(key: str) -> bytes | None:
+    path = folder() / f"{key}{_ENTRY}"
     try:
-        entry = (folder() / f"{key}.kernel").read_bytes()
+        if not _is_private(path.lstat()):  # even to open a stranger's pipe would hang
+            return None
+        with path.open("rb") as file:
+            entry = file.read() if _is_private(os.fstat(file.fileno())) else b""
     except OSError:
         return None
+    with suppress(OSError):
+        os.utime(path)  # so that it is the last to go
     code = entry[_DIGEST:]
     return code if entry[:_DIGEST] == _checksum(key, code) else None
 
 
 def write(key: str, code: bytes) -> None:
     """Writes under another name first, so that readers see all of an entry or none."""
-    with contextlib.suppress(OSError):
-        folder().mkdir(0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder(), suffix=".partial", delete=False) as file:
-            file.write(_checksum(key, code) + code)
-        os.replace(file.name, folder() / f"{key}.kernel")
+    place = folder()
+    with suppress(OSError):
+        place.mkdir(0o700, parents=True, exist_ok=True)
+        if _room.get(place, 0) < len(code):
+            _room[place] = MOST_BYTES // 16
+            _shrink(place, MOST_BYTES - _room[place])
+        _room[place] -= len(code)
+        handle, partial = tempfile.mkstemp(_PARTIAL, dir=place)
+        try:
+            with open(handle, "wb") as file:
+                file.write(_checksum(key, code) + code)
+            os.replace(partial, place / f"{key}{_ENTRY}")
+        finally:
+            Path(partial).unlink(missing_ok=True)
+
+
+def _is_private(status: os.stat_result) -> bool:
+    """An entry is machine code, so nobody else may have written it."""
+    if not hasattr(os, "geteuid"):
+        return True
+    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+
+
+def _shrink(place: Path, most: int) -> None:
+    """Deletes what has gone unused for longest, and what killed writers left."""
+    entries = []
+    for path in (*place.glob(f"*{_ENTRY}"), *place.glob(f"*{_PARTIAL}")):
+        with suppress(OSError):  # another process may be at the same work
+            status = path.lstat()
+            entries.append((status.st_mtime, max(status.st_size, 1), path))
+    for _, size, path in sorted(entries, reverse=True):
+        most -= size
+        if most < 0:
+            with suppress(OSError):
+                path.unlink()
 
 
 def _checksum(key: str, code: bytes) -> bytes:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 from onnxjit.errors import InputError, ModelError, UnsupportedError
 from onnxjit.frontend import ops, registry  # noqa: F401  (importing ops fills the registry)
@@ -19,11 +19,28 @@ from onnxjit.ports import Port
 Shapes: TypeAlias = Mapping[str, int | Sequence[int | str | None]]
 
 
+def plain_shapes(shapes: Shapes) -> Shapes:
+    if not isinstance(shapes, Mapping):
+        raise InputError(f"shapes must be a dict, as in {{'N': 1}}, not {shapes!r}.")
+
+    def plain(name: str, size: Any) -> Any:
+        return size if size is None or isinstance(size, str) else _count(name, size)
+
+    return {
+        name: [plain(name, s) for s in pin] if _is_shape(pin) else _count(name, pin)
+        for name, pin in shapes.items()
+    }
+
+
+def _is_shape(pin: object) -> TypeGuard[Sequence[Any]]:
+    return isinstance(pin, Sequence) and not isinstance(pin, str)
+
+
 def input_ports(model: Model, shapes: Shapes) -> tuple[Port, ...]:
     """The inputs, with `shapes` applied and a name for every size that is still open."""
     inputs = model.graph.inputs
     whole = {name: pin for name, pin in shapes.items() if isinstance(pin, Sequence)}
-    pinned = {name: _count(name, pin) for name, pin in shapes.items() if name not in whole}
+    pinned = {name: pin for name, pin in shapes.items() if isinstance(pin, int)}
     _check_names(whole, "input", {port.name for port in inputs})
 
     ports, symbols = [], set()
@@ -62,9 +79,8 @@ def _count(name: str, size: object) -> int:
     return operator.index(size)
 
 
-def _pin_input(port: Declaration, pin: Sequence[int | str | None]) -> list[int | str | None]:
-    declared = port.shape if port.shape is not None else (None,) * len(pin)
-    asked = [s if s is None or isinstance(s, str) else _count(port.name, s) for s in pin]
+def _pin_input(port: Declaration, asked: Sequence[int | str | None]) -> list[int | str | None]:
+    declared = port.shape if port.shape is not None else (None,) * len(asked)
     if len(asked) != len(declared) or any(
         isinstance(own, int) and size not in (None, own)
         for own, size in zip(declared, asked, strict=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from typing import IO, TypeAlias
 
 import onnx
@@ -10,30 +11,42 @@ from google.protobuf.message import DecodeError
 from onnx import version_converter
 
 from onnxjit.errors import InputError, ModelError, UnsupportedError
+from onnxjit.frontend.impostors import HEAD, diagnosis
 from onnxjit.frontend.model import Model
 from onnxjit.frontend.protos import ML, Reader, opsets_of
+from onnxjit.frontend.stored import stored
+from onnxjit.frontend.structure import check_structure
 from onnxjit.ports import Metadata
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | onnx.ModelProto
 
 OLDEST_OPSET = 7
+MOST_FILE_BYTES = 1 << 31  # protobuf's limit
 NEWEST_OPSETS = {"": onnx.defs.onnx_opset_version(), ML: onnx.defs.onnx_ml_opset_version()}
 
+_DAMAGED = "it is not an ONNX file, or is damaged or cut short."
+_TOO_LONG = "it is over 2 GiB, which no ONNX file is. Save the model with external data."
 
-def load(source: ModelSource) -> Model:
+
+def load(source: ModelSource, external: Mapping[str, bytes] | None = None) -> Model:
+    """`external` holds what would otherwise be read from files beside the model."""
     path = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
     path = os.fspath(path) if isinstance(path, str | os.PathLike) else None
     name = path or "the model"
     try:
-        proto = _parse(source)
+        file = None if isinstance(source, onnx.ModelProto) else _read(source)
+        proto = source if isinstance(source, onnx.ModelProto) else _parse(file or b"")
         if not proto.HasField("graph"):
             raise ModelError("it is empty, or holds no graph. Export it again.")
+        file = None if proto.graph.initializer else file  # it would be a second copy of them
         opsets = opsets_of(proto)
         _check_opsets(opsets)
+        check_structure(proto)
         current = _upgraded(proto, opsets.get("", OLDEST_OPSET))
         functions = {(f.domain, f.name, f.overload): f for f in proto.functions}
         folder = os.path.dirname(os.path.abspath(path)) if path else None
-        graph = Reader(NEWEST_OPSETS | opsets_of(current), folder, functions).graph(current.graph)
+        reader = Reader(NEWEST_OPSETS | opsets_of(current), folder, functions, external or {})
+        graph = reader.graph(current.graph)
     except (ModelError, UnsupportedError) as error:
         raise type(error)(f"Cannot load {name}: {error}") from error.__cause__
     metadata = Metadata(
@@ -47,24 +60,35 @@ def load(source: ModelSource) -> Model:
         proto.doc_string,
         {entry.key: entry.value for entry in proto.metadata_props},
     )
-    return Model(name, graph, metadata)
+    return Model(name, graph, metadata, stored(proto, file, graph.constants, reader.external))
 
 
-def _parse(source: ModelSource) -> onnx.ModelProto:
+def _read(source: ModelSource) -> bytes:
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
     try:
-        if isinstance(source, onnx.ModelProto):
-            return source
-        if isinstance(source, bytes | bytearray | memoryview):
-            return onnx.load_model_from_string(bytes(source))
-        if isinstance(source, str | os.PathLike) or hasattr(source, "read"):
-            return onnx.load(source, format="protobuf", load_external_data=False)
-    except (DecodeError, UnicodeError) as error:
-        raise ModelError("it is not an ONNX file, or is damaged or cut short.") from error
+        if isinstance(source, str | os.PathLike):
+            with open(source, "rb") as file:
+                if os.path.getsize(source) > MOST_FILE_BYTES:
+                    raise ModelError(diagnosis(file.read(HEAD)) or _TOO_LONG)
+                return file.read()
+        if hasattr(source, "read") and isinstance(source.read(0), bytes):
+            return source.read()
     except (OSError, ValueError) as error:
         raise ModelError(str(error)) from error
     raise InputError(
         f"A model is a path, bytes, a binary file or a ModelProto, not {type(source).__name__}."
     )
+
+
+def _parse(file: bytes) -> onnx.ModelProto:
+    try:
+        proto = onnx.ModelProto.FromString(file)
+    except (DecodeError, UnicodeError) as error:
+        raise ModelError(diagnosis(file[:HEAD]) or _DAMAGED) from error
+    if not proto.HasField("graph") and (found := diagnosis(file[:HEAD])):
+        raise ModelError(found)
+    return proto
 
 
 def _check_opsets(opsets: dict[str, int]) -> None:

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from onnxjit.errors import ModelError
+from onnxjit.frontend.stored import Stored
 from onnxjit.ir.graph import Constant
 from onnxjit.ir.types import DType
 from onnxjit.ports import Metadata
@@ -79,6 +80,7 @@ class Model:
     name: str  # how errors refer to it
     graph: OnnxGraph
     metadata: Metadata
+    stored: Stored
 
 
 def free_names(nodes: Sequence[OnnxNode], outputs: Iterable[str]) -> list[str]:

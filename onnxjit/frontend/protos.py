@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,14 +12,15 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
+from onnxjit import limits
 from onnxjit.errors import ModelError, UnsupportedError
 from onnxjit.frontend.model import Declaration, OnnxGraph, OnnxNode, in_order
 from onnxjit.frontend.splicing import splice
+from onnxjit.frontend.stored import location
 from onnxjit.ir.graph import Constant
 from onnxjit.ir.types import Array, DType
 
 ML, MICROSOFT = "ai.onnx.ml", "com.microsoft"
-DEEPEST_CALL = 64  # of functions within functions
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,9 @@ class Reader:
     opsets: Mapping[str, int] = field(default_factory=dict)
     folder: str | None = None  # where external data is
     functions: Mapping[tuple[str, str, str], onnx.FunctionProto] = field(default_factory=dict)
+    unpickled: Mapping[str, bytes] = field(default_factory=dict)  # in place of that folder
+    external: dict[str, Array] = field(default_factory=dict)  # what has been read from either
     given: Mapping[str, AttributeProto] = field(default_factory=dict)  # by the function's caller
-    depth: int = 0
 
     def graph(self, graph: onnx.GraphProto) -> OnnxGraph:
         arrays = {tensor.name: self.tensor(tensor) for tensor in graph.initializer}
@@ -42,15 +45,10 @@ class Reader:
         )
 
     def function(self, body: onnx.FunctionProto, given: Mapping[str, AttributeProto]) -> OnnxGraph:
-        if self.depth == DEEPEST_CALL:
-            raise ModelError(
-                f"function {body.name!r} calls itself, or is {DEEPEST_CALL} calls deep."
-            )
         inner = dataclasses.replace(
             self,
             opsets={**self.opsets, **opsets_of(body)},
             given={**{item.name: item for item in body.attribute_proto}, **given},
-            depth=self.depth + 1,
         )
         ports = (map(helper.make_empty_tensor_value_info, io) for io in (body.input, body.output))
         return inner.graph(helper.make_graph(body.node, body.name, *map(list, ports)))  # type: ignore[arg-type]
@@ -101,25 +99,36 @@ class Reader:
 
     def tensor(self, tensor: onnx.TensorProto) -> Array:
         element_type(tensor.data_type)
-        if onnx.external_data_helper.uses_external_data(tensor):
-            if self.folder is None:
-                raise ModelError(
-                    f"tensor {tensor.name!r} is in an external file. Pass the model's path."
-                )
-            # The bytes go into a copy, which is freed as soon as the array has them.
-            tensor = onnx.TensorProto.FromString(tensor.SerializeToString())
+        if min(tensor.dims, default=0) < 0 or len(tensor.dims) > limits.RANK:
+            raise ModelError(f"tensor {tensor.name!r} has the impossible shape {tensor.dims}.")
         try:
-            return numpy_helper.to_array(tensor, self.folder or "")
-        except (OSError, ValueError, onnx.checker.ValidationError) as error:
+            if tensor.data_location == tensor.EXTERNAL:
+                return self._external(tensor)
+            return numpy_helper.to_array(tensor)
+        except (OSError, ValueError, TypeError, onnx.checker.ValidationError) as error:
             raise ModelError(f"tensor {tensor.name!r} cannot be read: {error}") from error
+
+    def _external(self, original: onnx.TensorProto) -> Array:
+        # The bytes go into a copy, which is freed as soon as the array has them.
+        tensor, key = onnx.TensorProto.FromString(original.SerializeToString()), location(original)
+        if key in self.unpickled:
+            tensor.raw_data, tensor.data_location = self.unpickled[key], tensor.DEFAULT
+        elif self.folder is None:
+            raise ModelError(
+                f"tensor {tensor.name!r} is in an external file. Pass the model's path."
+            )
+        array = self.external[key] = numpy_helper.to_array(tensor, self.folder or "")
+        return array
 
     def dense(self, sparse: onnx.SparseTensorProto) -> Array:
         values, places = self.tensor(sparse.values), self.tensor(sparse.indices)
+        subject = f"tensor {sparse.values.name!r}"
+        limits.check_table(math.prod(sparse.dims), subject)
         try:
             array = np.zeros(tuple(sparse.dims), values.dtype)
             (array if places.ndim == 2 else array.reshape(-1))[*np.atleast_2d(places.T)] = values
         except (IndexError, ValueError) as error:
-            raise ModelError(f"tensor {sparse.values.name!r} cannot be read: {error}") from error
+            raise ModelError(f"{subject} cannot be read: {error}") from error
         return array
 
 

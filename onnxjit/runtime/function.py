@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Sequence, Set
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy import asarray, ndarray
 
@@ -22,6 +22,13 @@ from onnxjit.runtime.recent import remember
 from onnxjit.runtime.segment import Runner
 
 
+class Origin(NamedTuple):
+    """What a function needs of the model that it was compiled from."""
+
+    boxes: Callable[[], Sequence[Box]]
+    reduce: Callable[[], tuple[Any, ...]]  # for pickle
+
+
 class Function:
     """A compiled model. Call it with its inputs: in order, by keyword, or as one mapping.
 
@@ -35,10 +42,10 @@ class Function:
         outputs: tuple[Port, ...],
         metadata: Metadata,
         takes_float64: Set[str],
-        as_loaded: Callable[[], Sequence[Box]],
+        origin: Origin,
     ) -> None:
         self.inputs, self.outputs, self.metadata = inputs, outputs, metadata
-        self._specializer, self._as_loaded = specializer, as_loaded
+        self._specializer, self._origin = specializer, origin
         self._takes_float64 = takes_float64  # inputs whose conversion the thresholds can absorb
         self._several = outputs_type(tuple(p.name for p in outputs)) if len(outputs) > 1 else None
         # By the layout of the arguments, for those that have shortcuts.
@@ -64,7 +71,7 @@ class Function:
     def to_dot(self, stage: str = "compiled") -> str:
         """The latest compiled graph in Graphviz's language, or with "onnx" the graph as loaded."""
         if stage == "onnx":
-            return draw(self._as_loaded())
+            return draw(self._origin.boxes())
         if stage != "compiled":
             raise InputError(f"stage must be 'compiled' or 'onnx', not {stage!r}.")
         names = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
@@ -74,6 +81,15 @@ class Function:
     def source(self) -> str:
         """The numba source of every kernel that has been compiled for this function."""
         return "\n\n".join(dict.fromkeys(explain.sources(self._specializer)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._origin.reduce()
+
+    def __copy__(self, memo: Any = None) -> Function:
+        """Nothing about a function can be changed, so there is no need to compile another."""
+        return self
+
+    __deepcopy__ = __copy__
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(_show, ports)) for ports in (self.inputs, self.outputs))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -12,12 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from onnxjit import limits
+from onnxjit.compiling import compiling
+from onnxjit.ir import sizes
 from onnxjit.ir.builder import make_node
 from onnxjit.ir.graph import Graph, Literal, Node, Value, shape_binder, symbols
 from onnxjit.ir.guard import Guard, Variant
 from onnxjit.ir.jumps import needs_python
 from onnxjit.ir.sizes import Bindings
 from onnxjit.ir.structure import Control, Defer, Find, Host
+from onnxjit.ir.types import TensorType
 from onnxjit.runtime.engine import Engine
 from onnxjit.runtime.recent import remember
 from onnxjit.runtime.segment import Runner
@@ -63,8 +66,14 @@ class HostStage(Stage):
         self.binds, self._engine = bool(node.op.binds()), engine
         self.regions = {name: Program(graph, engine) for name, graph in node.op.regions().items()}
         self.rest = Specializer(node.op.lower, engine) if isinstance(node.op, Defer) else None
+        self._bytes = sum(
+            value.tensor.size * value.dtype.itemsize
+            for value in node.outputs
+            if isinstance(value.type, TensorType) and symbols(value).isdisjoint(node.op.binds())
+        )
 
     def prepare(self, bindings: Bindings) -> Runner:
+        limits.check_memory(sizes.evaluate(self._bytes, bindings))
         return self._engine.on_host(self._runner(bindings))
 
     def _runner(self, bindings: Bindings) -> Runner:
@@ -148,7 +157,6 @@ class Specializer:
 
     def __init__(self, lower: Callable[[Sequence[Any], Bindings], Variant], engine: Engine) -> None:
         self._lower, self.engine = lower, engine
-        self._compiling = threading.Lock()
         self.variants: list[tuple[Guard, Program]] = []
 
     def add(self, graph: Graph, guard: Guard) -> Program:
@@ -160,7 +168,7 @@ class Specializer:
     def select(self, inputs: Sequence[Any], outer: Bindings) -> tuple[Program, Bindings]:
         if found := self._find(inputs, outer):
             return found
-        with self._compiling:
+        with compiling("optimising the graph for this call"):
             if found := self._find(inputs, outer):
                 return found
             graph, guard = self._lower(inputs, outer)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 import numpy as np
 
+from onnxjit import limits
 from onnxjit.codegen.kernel import Address, Argument, Kernel, Launch, Step, aligned_empty
 from onnxjit.errors import InputError
 from onnxjit.ir import sizes
@@ -73,8 +74,13 @@ class Plan:
         offsets, total = lay_out(list(segment.lives.values()), needs)
         self._places = {v: arena + at for v, at in zip(segment.lives, offsets, strict=True)}
         self._size = arena + total
-        if self._total_bytes() >= 1 << 62:
-            self._too_large()
+        limits.check_memory(self._total_bytes())
+        for task, launch in zip(segment.tasks, launches, strict=True):
+            if self._number(launch.cost) > limits.STEP_SECONDS * 10**12:
+                raise InputError(
+                    f"{', '.join(task.node.origins)}: the work is too large, and would take over "
+                    f"{limits.STEP_SECONDS // 3600} hours. Check the sizes of the inputs."
+                )
 
         header = [FUEL, len(segment.ports), self._threads, POOL.address, scratch, pitch]
         self._steps: dict[int, tuple[Task, Launch]] = {}  # by their offsets in the table
@@ -139,8 +145,8 @@ class Plan:
                 outputs = tuple(starmap(empty, specs))
                 if workspace.size < size:
                     workspace = Workspace.of(size)
-            except MemoryError:
-                self._too_large()
+            except (MemoryError, ValueError):  # NumPy refuses a vast shape even if it is empty
+                raise limits.out_of_memory(self._total_bytes()) from None
             step = first
             while step := drive(step, inputs + outputs, workspace.address):
                 if step < 0:
@@ -199,12 +205,6 @@ class Plan:
             (ctypes.c_int64 * self._number(count)).from_address(address)
         )
         check.fail(self._bindings, indices)
-
-    def _too_large(self) -> NoReturn:
-        raise InputError(
-            f"These inputs need {self._total_bytes() / 2**30:,.1f} GiB of memory, which is too "
-            "large to allocate. Check their sizes, or pass fewer rows at a time."
-        ) from None
 
 
 _NO_WORKSPACE = Workspace.of(0)

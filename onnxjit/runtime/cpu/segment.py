@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from onnxjit.codegen.cpu.steps import steps
 from onnxjit.codegen.kernel import Argument
+from onnxjit.compiling import compiling, counted
 from onnxjit.ir.graph import Node, Value
 from onnxjit.ir.jumps import Label
 from onnxjit.ir.sizes import Bindings
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 
 class CpuSegment(Segment):
+    @compiling("writing kernels")
     def __init__(self, nodes: Sequence[Node], outputs: Sequence[Value], engine: CpuEngine) -> None:
         super().__init__(nodes, outputs)
         self.engine = engine
@@ -32,8 +34,8 @@ class CpuSegment(Segment):
             for step in steps(node, self.places, engine.strict):
                 self.tasks.append(Task(step, node))
                 uses.append((node, [item for launch in step for item in launch.arguments]))
-        launches = (launch for task in self.tasks for launch in task.step)
-        self.entries = {kernel: engine.load(kernel) for x in launches for kernel in x.kernels}
+        kernels = dict.fromkeys(k for task in self.tasks for x in task.step for k in x.kernels)
+        self.entries = {k: engine.load(k) for k in counted(list(kernels), "compiling kernel")}
         self.lives = self.lifetimes(uses)
 
     def runner(self, bindings: Bindings) -> Runner:

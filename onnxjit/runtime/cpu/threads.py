@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import threading
@@ -16,12 +17,6 @@ _WORDS = native.WORKERS + MOST_THREADS * native.WORKER_WORDS
 _allocate = ctypes.PYFUNCTYPE(_WORD, _WORD, _WORD)(("PyMem_RawCalloc", ctypes.pythonapi))
 _new_lock = ctypes.PYFUNCTYPE(_WORD)(("PyThread_allocate_lock", ctypes.pythonapi))
 _acquire = ctypes.PYFUNCTYPE(_WORD, _WORD, _WORD)(("PyThread_acquire_lock", ctypes.pythonapi))
-
-
-def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return min(len(os.sched_getaffinity(0)), MOST_THREADS)
-    return os.cpu_count() or 1
 
 
 def _held_lock() -> int:
@@ -55,7 +50,9 @@ class Pool:
                 own = native.WORKERS + thread * native.WORKER_WORDS
                 self._words[own + native.LOCK] = _held_lock()
                 name, arguments = f"onnxjit-{thread}", (self.address, thread, 1)
-                threading.Thread(target=loop, name=name, args=arguments, daemon=True).start()
+                # Past the system's limit on threads, the others take this one's share.
+                with contextlib.suppress(RuntimeError):
+                    threading.Thread(target=loop, name=name, args=arguments, daemon=True).start()
                 self.threads = thread + 1
 
 

@@ -18,6 +18,7 @@ from onnxjit.codegen.cuda.sequential import ANSWER
 from onnxjit.codegen.cuda.source import MOST_ELEMENTS, Launch, Setting, TooLarge
 from onnxjit.codegen.cuda.steps import launches
 from onnxjit.codegen.kernel import Address, Argument, Kernel
+from onnxjit.compiling import compiling, counted
 from onnxjit.ir.graph import Constant, Literal, Node, Value
 from onnxjit.ir.jumps import Jump, Label
 from onnxjit.ir.sizes import Bindings
@@ -51,6 +52,7 @@ class Relative(NamedTuple):
 class Plan:
     """Making one compiles and allocates nothing, so it is a cheap way to ask what would fit."""
 
+    @compiling("writing kernels")
     def __init__(self, segment: GpuSegment, bindings: Bindings) -> None:
         self._segment, engine = segment, segment.engine
         self._setting = Setting(engine.card, dict(bindings), segment.places, engine.tables)
@@ -122,6 +124,7 @@ class Plan:
         return {node.op: at for at, (node, launch) in enumerate(self.steps) if not launch}
 
     @functools.cached_property
+    @compiling("compiling kernels")
     def _calls(self) -> list[Relative | None]:
         def relative(launch: Launch) -> Relative:
             bases, offsets, extents = zip(*map(self._locate, launch.arguments), strict=True)
@@ -130,7 +133,8 @@ class Plan:
                 Call(function, launch, np.array(offsets, INT64), extents), np.array(bases)
             )
 
-        return [relative(launch) if launch else None for _, launch in self.steps]
+        steps = counted(self.steps, "compiling step")
+        return [relative(launch) if launch else None for _, launch in steps]
 
     @functools.cached_property
     def _runs(self) -> dict[int, tuple[list[Relative], int]]:

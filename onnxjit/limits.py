@@ -1,0 +1,35 @@
+"""What a model or a call may ask for. Each is far above real use, and is in the manual."""
+
+from __future__ import annotations
+
+from onnxjit.errors import InputError, UnsupportedError
+from onnxjit.resources import most_memory
+
+NODES = 500_000
+NESTING = 64
+NESTED_LOOPS = 8  # each may lower its body again
+CUTS = 128  # places where compiling waits for a call; each deepens Python's stack
+RANK = 32
+SIZE = 1 << 48  # of a tensor or a loop whose shape is fixed, so that no index overflows
+TABLE = 1 << 28  # elements that the compiler lays out because an attribute or a shape asks for them
+STEP_SECONDS = 36_000  # as estimated for one thread; only between steps is Ctrl-C answered
+
+
+def out_of_memory(needed: int | None = None) -> InputError:
+    amount = "more memory than is free" if needed is None else f"{needed >> 20:,} MiB of memory"
+    return InputError(
+        f"These inputs need {amount}, which is too large to allocate. Check their sizes, or pass "
+        "fewer rows at a time."
+    )
+
+
+def check_memory(needed: int) -> None:
+    if needed > most_memory():
+        raise out_of_memory(needed)
+
+
+def check_table(elements: int, subject: str) -> None:
+    if elements > TABLE:
+        raise UnsupportedError(
+            f"{subject} of {elements:,} elements is too large: the limit is {TABLE:,}."
+        )

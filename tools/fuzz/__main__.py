@@ -1,0 +1,79 @@
+"""Runs trials in a child process, and reports each that fails, crashes or hangs."""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import multiprocessing
+import resource
+import sys
+import time
+import traceback
+from collections import Counter
+from collections.abc import Iterator
+from multiprocessing.connection import Connection
+
+from tools.fuzz.damage import standard_cases
+from tools.fuzz.trials import TRIALS
+
+MOST_SECONDS = 60
+ADDRESS_SPACE = 8 << 30
+
+
+def serve(pipe: Connection) -> None:
+    resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
+    while True:
+        name, seed = pipe.recv()
+        try:
+            TRIALS[name](seed)
+            pipe.send("")
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            pipe.send(f"{error!r:.200} in {place.name}, {place.filename}:{place.lineno}")
+
+
+def outcomes(trials: Iterator[tuple[str, int]]) -> Iterator[tuple[str, int, str]]:
+    while True:
+        pipe, other_end = multiprocessing.Pipe()
+        child = multiprocessing.get_context("fork").Process(
+            target=serve, args=[other_end], daemon=True
+        )
+        child.start()
+        other_end.close()
+        for trial in trials:
+            pipe.send(trial)
+            try:
+                if not pipe.poll(MOST_SECONDS):
+                    yield *trial, "it hangs"
+                    break
+                yield *trial, pipe.recv()
+            except EOFError:
+                yield *trial, "it crashes"
+                break
+        child.kill()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m tools.fuzz", description=__doc__)
+    parser.add_argument("trials", nargs="*", help=f"some of {', '.join(TRIALS)} (default: all)")
+    parser.add_argument("--minutes", type=float, default=1)
+    parser.add_argument("--seed", type=int, default=0, help="the first")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.trials) - TRIALS.keys():
+        parser.error(f"there is no trial {unknown.pop()!r}")
+    names = arguments.trials or list(TRIALS)
+    standard_cases()  # once, and not in each child
+    trials = ((name, seed) for seed in itertools.count(arguments.seed) for name in names)
+    end, counts = time.monotonic() + 60 * arguments.minutes, Counter[str]()
+    for name, seed, fault in outcomes(trials):
+        counts.update([name, *["faults"] * bool(fault)])
+        if fault:
+            print(f"{name} {seed}: {fault}", flush=True)
+        if time.monotonic() > end:
+            break
+    print(dict(counts))
+    return int(counts["faults"] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

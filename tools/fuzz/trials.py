@@ -1,0 +1,64 @@
+"""What must hold for one seed. A trial raises if it does not."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import onnxjit
+from onnxjit.frontend.entry import entry, input_ports
+from onnxjit.frontend.load import ModelSource, load
+from onnxjit.runtime import binding
+from tools.fuzz.damage import damaged
+from tools.fuzz.graphs import peer
+from tools.fuzz.recipes import grown
+
+
+def valid(seed: int) -> None:
+    """The kernels, the IR's evaluator and onnxruntime agree."""
+    model, feeds = grown(seed)
+    function, theirs = onnxjit.compile(model), peer(model)
+    for feed in feeds:
+        want, got = theirs(feed), function(feed)
+        _assert_close(_evaluated(model, feed), want, "the evaluator")
+        _assert_close(got if len(want) > 1 else [got], want, "the kernels")
+
+
+def damaged_graph(seed: int) -> None:
+    _survives(*damaged(seed, from_standard=False))
+
+
+def damaged_operator(seed: int) -> None:
+    _survives(*damaged(seed, from_standard=True))
+
+
+TRIALS = {trial.__name__: trial for trial in (valid, damaged_graph, damaged_operator)}
+
+
+def _survives(model: bytes, feed: dict[str, Any]) -> None:
+    """A clean error or a result. The evaluator raises where a kernel would read out of bounds."""
+    with contextlib.suppress(onnxjit.OnnxJitError):
+        results = onnxjit.compile(model)(feed)
+        outputs = results if isinstance(results, tuple) else [results]
+        if all(np.size(y) < 1 << 20 for y in outputs if isinstance(y, np.ndarray)):
+            with contextlib.suppress(MemoryError):  # it lays out what kernels only loop over
+                _evaluated(model, feed)
+
+
+def _evaluated(source: ModelSource, feed: dict[str, Any]) -> list[Any]:
+    """By NumPy, with no pass applied."""
+    model = load(source)
+    ports = input_ports(model, {})
+    inputs = list(map(binding.convert, ports, binding.in_order(ports, [], feed)))
+    graph, guard = entry(model, ports, None).lower(inputs)
+    return graph.evaluate(guard.bind(inputs, {}) or {}, *inputs)
+
+
+def _assert_close(got: Sequence[Any], want: Sequence[Any], who: str) -> None:
+    for ours, theirs in zip(got, want, strict=True):
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), f"{who} gave another type"
+        room = 1e-3 * np.abs(theirs).max(initial=1) if theirs.dtype.kind == "f" else 0
+        assert np.allclose(ours, theirs, 0, room), f"{who} gave other values"
