@@ -10,9 +10,12 @@ NESTING = 64
 NESTED_LOOPS = 8  # each may lower its body again
 CUTS = 128  # places where compiling waits for a call; each deepens Python's stack
 RANK = 32
+LOOPS = 16  # axes longer than 1 in one loop nest; Python nests 20 blocks at most
+WINDOW = 1 << 20  # taps, stride, dilation or padding
+SKIPS = 64  # between the tokens of an n-gram
 SIZE = 1 << 48  # of a tensor or a loop whose shape is fixed, so that no index overflows
-TABLE = 1 << 28  # elements that the compiler lays out because an attribute or a shape asks for them
-STEP_SECONDS = 36_000  # as estimated for one thread; only between steps is Ctrl-C answered
+TABLE = 1 << 26  # elements that the compiler lays out because an attribute or a shape asks for them
+STEP_SECONDS = 3600  # as estimated; only between steps is Ctrl-C answered
 
 
 def out_of_memory(needed: int | None = None) -> InputError:

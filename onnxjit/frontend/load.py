@@ -106,5 +106,10 @@ def _upgraded(proto: onnx.ModelProto, opset: int) -> onnx.ModelProto:
         return proto
     try:
         return version_converter.convert_version(proto, OLDEST_OPSET)
-    except (RuntimeError, version_converter.ConvertError, onnx.shape_inference.InferenceError):
+    except (
+        RuntimeError,
+        ValueError,
+        version_converter.ConvertError,
+        onnx.shape_inference.InferenceError,
+    ):
         return proto

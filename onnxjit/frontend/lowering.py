@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from onnxjit import limits
 from onnxjit.errors import InputError, ModelError, UnsupportedError
 from onnxjit.frontend import registry, schemas
 from onnxjit.frontend.facts import Facts, Mismatch, NeedsCall
@@ -26,6 +27,9 @@ from onnxjit.ir.guard import Variant
 from onnxjit.ir.sizes import Bindings, Size, Symbol
 from onnxjit.ir.structure import Defer
 from onnxjit.ir.types import UNKNOWN, TensorType, Type, opaque_type
+
+# A definition checks what would otherwise give a wrong result. Other nonsense raises one of these.
+_SYMPTOMS = ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class Fragment:
     nodes: Sequence[OnnxNode]
     outputs: Sequence[str]
     context: Context
-    after_cut: bool = False  # only then may a guard depend on contents as well as shapes
+    cuts: int = 0  # before it. Only after one may a guard depend on contents as well as shapes
 
     def lower(self, arrays: Sequence[Any] | None = None, outer: Bindings | None = None) -> Variant:
         """Lowers for the given call, or else for the likeliest one."""
@@ -58,17 +62,17 @@ class Fragment:
             bindings = dict(outer or {})
             pairs = zip(self.inputs.values(), arrays, strict=True)
             inputs = [Value(_observe(kind, array, bindings, serials)) for kind, array in pairs]
-            readable = dict(zip(inputs, arrays, strict=True)) if self.after_cut else None
+            readable = dict(zip(inputs, arrays, strict=True)) if self.cuts else None
             facts = Facts(serials, inputs, bindings, readable)
         tracer = Tracer(facts, self.context.strict)
-        scope = Scope(self.context, tracer, dict(self.literals), during_call=arrays is not None)
+        scope = Scope(self.context, tracer, dict(self.literals), arrays is not None, self.cuts)
         for (name, kind), value in zip(self.inputs.items(), inputs, strict=True):
             # A call may bring float64 for a float32 input, so that passes can absorb the cast.
             if isinstance(kind, TensorType):
                 value = Tensor(tracer, value).cast(kind.dtype).value
             scope.names[name] = value
         outputs = scope.lower(
-            self.nodes, self.outputs, stuck_at=self.nodes[0] if self.after_cut else None
+            self.nodes, self.outputs, stuck_at=self.nodes[0] if self.cuts else None
         )
         graph = Graph(tuple(inputs), tuple(tracer.nodes), outputs, facts.equalities)
         return Variant(graph, facts.guard())
@@ -101,6 +105,7 @@ class Scope:
     tracer: Tracer
     names: dict[str, Value]
     during_call: bool
+    cuts: int
     in_region: bool = False
 
     def lower(
@@ -147,6 +152,11 @@ class Scope:
             raise self._mismatch(node, operands, error) from None
         except (ModelError, UnsupportedError) as error:
             raise type(error)(f"{node.label}: {error}") from None
+        except _SYMPTOMS as error:
+            if node.label in "".join(getattr(error, "__notes__", ())):  # a custom operator's own
+                raise
+            problem = Mismatch(f"its inputs or attributes are not valid ({error!r})")
+            raise self._mismatch(node, operands, problem) from error
         self.names.update(zip(node.outputs, (y.value for y in results), strict=False))
         return ()
 
@@ -162,6 +172,11 @@ class Scope:
     def _defer(
         self, nodes: Sequence[OnnxNode], outputs: Sequence[str], reason: str
     ) -> tuple[Value, ...]:
+        if self.cuts == limits.CUTS:
+            raise UnsupportedError(
+                f"{reason} is known only during a call, which the limit of {limits.CUTS} nodes "
+                "before it needed too. Export the model with fixed axes and shapes."
+            )
         live = {name: self.names[name] for name in free_names(nodes, outputs)}
         literals = {name: value for name, value in live.items() if isinstance(value, Literal)}
         operands = {name: value for name, value in live.items() if name not in literals}
@@ -173,7 +188,7 @@ class Scope:
             nodes,
             unfinished,
             self.context,
-            after_cut=True,
+            self.cuts + 1,
         )
         needs = tuple(map(sizes.of, sorted(set().union(*map(symbols, live.values())))))
         self.tracer.origins = tuple(dict.fromkeys(node.label for node in nodes))

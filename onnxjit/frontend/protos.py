@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -35,10 +36,12 @@ class Reader:
     given: Mapping[str, AttributeProto] = field(default_factory=dict)  # by the function's caller
 
     def graph(self, graph: onnx.GraphProto) -> OnnxGraph:
-        arrays = {tensor.name: self.tensor(tensor) for tensor in graph.initializer}
-        arrays |= {tensor.values.name: self.dense(tensor) for tensor in graph.sparse_initializer}
+        arrays = {text(tensor.name): self.tensor(tensor) for tensor in graph.initializer}
+        arrays |= {
+            text(tensor.values.name): self.dense(tensor) for tensor in graph.sparse_initializer
+        }
         return OnnxGraph(
-            tuple(declaration(port) for port in graph.input if port.name not in arrays),
+            tuple(declaration(port) for port in graph.input if text(port.name) not in arrays),
             {name: Constant.of(array) for name, array in arrays.items()},
             in_order([node for proto in graph.node for node in self._nodes(proto)]),
             tuple(map(declaration, graph.output)),
@@ -61,12 +64,17 @@ class Reader:
             if not item.ref_attr_name or item.ref_attr_name in self.given
         }
         body = self.functions.get((proto.domain, proto.op_type, proto.overload))
+        op_type, outputs = text(proto.op_type), tuple(map(text, proto.output))
         node = OnnxNode(
-            proto.name or next(iter(proto.output), ""),
-            *(domain, proto.op_type, self.opsets.get(domain, 1)),
-            *(tuple(proto.input), tuple(proto.output)),
-            {} if body else {name: self.attribute(a, domain) for name, a in attributes.items()},
+            text(proto.name) or next(iter(outputs), ""),
+            *(domain, op_type, self.opsets.get(domain, 1), tuple(map(text, proto.input)), outputs),
+            {} if body else {text(k): self.attribute(a, domain) for k, a in attributes.items()},
         )
+        expected = {} if body else _attribute_types(domain, op_type, node.opset)
+        for name in attributes.keys() & expected.keys():
+            if attributes[name].type != expected[name]:
+                kind = AttributeProto.AttributeType.Name(expected[name])
+                raise ModelError(f"attribute {name!r} of {node.label} must be of type {kind}.")
         yield from splice(self.function(body, attributes), node, node.inputs) if body else [node]
 
     def attribute(self, attribute: AttributeProto, domain: str) -> Any:
@@ -132,8 +140,24 @@ class Reader:
         return array
 
 
+@functools.lru_cache(maxsize=1024)
+def _attribute_types(domain: str, op_type: str, opset: int) -> dict[str, Any]:
+    if not onnx.defs.has(op_type, opset, domain):
+        return {}
+    schema: Any = onnx.defs.get_schema(op_type, opset, domain)
+    return {name: attribute.type.value for name, attribute in schema.attributes.items()}
+
+
+def text(name: str | bytes) -> str:
+    """Protobuf gives bytes for a name that is not UTF-8."""
+    return name if isinstance(name, str) else name.decode(errors="backslashreplace")
+
+
 def opsets_of(proto: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
-    return {canonical(entry.domain): entry.version for entry in proto.opset_import}
+    opsets = {canonical(entry.domain): entry.version for entry in proto.opset_import}
+    if outside := [version for version in opsets.values() if not 0 <= version < 1 << 31]:
+        raise ModelError(f"{outside[0]} is not an opset.")
+    return opsets
 
 
 def element_type(code: int) -> DType:
@@ -149,7 +173,7 @@ def declaration(port: onnx.ValueInfoProto) -> Declaration:
     tensor = _innermost(port.type).tensor_type
     dtype = element_type(tensor.elem_type) if tensor.elem_type else None
     shape = tuple(map(_size, tensor.shape.dim)) if tensor.HasField("shape") else None
-    return Declaration(port.name, _type_name(port.type), dtype, shape)
+    return Declaration(text(port.name), _type_name(port.type), dtype, shape)
 
 
 def _innermost(kind: onnx.TypeProto) -> onnx.TypeProto:
@@ -160,18 +184,18 @@ def _innermost(kind: onnx.TypeProto) -> onnx.TypeProto:
 
 
 def canonical(domain: str) -> str:
-    return "" if domain == "ai.onnx" else domain
+    return "" if domain == "ai.onnx" else text(domain)
 
 
 def _strings(items: list[bytes]) -> Array:
     """Decodes each distinct string once: a forest repeats a few of them a million times."""
-    text = {item: item.decode(errors="replace") for item in set(items)}
-    return np.fromiter(map(text.__getitem__, items), object, len(items))
+    texts = {item: item.decode(errors="replace") for item in set(items)}
+    return np.fromiter(map(texts.__getitem__, items), object, len(items))
 
 
 def _size(dim: onnx.TensorShapeProto.Dimension) -> int | str | None:
     known = dim.HasField("dim_value") and dim.dim_value >= 0
-    return dim.dim_value if known else dim.dim_param or None
+    return dim.dim_value if known else text(dim.dim_param) or None
 
 
 def _type_name(kind: onnx.TypeProto) -> str:

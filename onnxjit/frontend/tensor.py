@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from onnxjit import limits
+from onnxjit.errors import UnsupportedError
 from onnxjit.frontend import formats
 from onnxjit.frontend.facts import Facts, Mismatch, NeedsCall
 from onnxjit.ir import builder, expr, folding, sizes
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Constant, Literal, Node, Primitive, Value, symbols
 from onnxjit.ir.guard import equal
+from onnxjit.ir.loops import Reduce
 from onnxjit.ir.sizes import Shape, Size
 from onnxjit.ir.structure import Host, Measure
 from onnxjit.ir.types import INT64, Array, DType, TensorType, Type, is_narrow, wide
@@ -37,6 +41,8 @@ class Tracer(builder.Builder):
 
     def emit(self, op: Primitive, *inputs: Value) -> tuple[Value, ...]:
         outputs, node = super().emit(op, *inputs), self.nodes[-1]
+        for shape in (v.shape for v in outputs if isinstance(v.type, TensorType)):
+            _check_shape(op.space if isinstance(op, Reduce) else shape)
         if all(v.array.size <= _EAGER_FOLD for v in inputs if isinstance(v, Constant)):
             if folded := folding.fold(node, _EAGER_FOLD):
                 self.nodes.pop()
@@ -97,6 +103,16 @@ class Tracer(builder.Builder):
                 else:
                     self.facts.require(equal(size, 1), problem)
         return tuple(result)
+
+
+def _check_shape(shape: Shape) -> None:
+    fixed = [size for size in shape if isinstance(size, int)]
+    if min(fixed, default=0) < 0:
+        raise Mismatch(f"it would make the impossible shape {sizes.show(shape)}")
+    if len(shape) > limits.RANK or len(shape) - fixed.count(1) > limits.LOOPS:
+        raise UnsupportedError(f"its shape {sizes.show(shape)} has too many axes.")
+    if math.prod(filter(None, fixed)) > limits.SIZE:
+        raise Mismatch(f"the shape {sizes.show(shape)} is too large to allocate or loop over")
 
 
 class Tensor:

@@ -52,7 +52,7 @@ def fold(node: Node, growth: int, holds: Judge = _proven) -> Literal | None:
     if symbols(node):
         return _fold_sizes(node, holds) if work <= MOST_SYMBOLIC else None
     arrays = [value.array for value in node.inputs if isinstance(value, Constant)]
-    if work > growth + sum(array.size for array in arrays):
+    if work > growth + sum({id(array): array.size for array in arrays}.values()):
         return None
     try:
         return Constant.of(node.op.evaluate({}, *arrays)[0])

@@ -43,7 +43,7 @@ def interpret(body: Expr, space: Shape, bindings: Bindings, operands: Sequence[A
                 case "index":
                     value = size_value(part.detail)
                 case "load":
-                    if any(arg.min() < 0 for arg in args):  # which NumPy would count from the end
+                    if any((arg < 0).any() for arg in args):  # which NumPy would count from the end
                         raise IndexError("a load has a negative index")
                     value = operands[part.detail][tuple(args)]
                 case "cast":

@@ -22,7 +22,7 @@ FLOAT64: DType = np.dtype(np.float64)
 STRING: DType = np.dtype(object)
 
 # What kernels compute with, and strings. Any other type is narrow: they only move its bits.
-DTYPES = {np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 O".split()}  # noqa: SIM905
+DTYPES = {np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 O".split()}
 
 
 def is_narrow(dtype: DType) -> bool:

@@ -10,17 +10,27 @@ from __future__ import annotations
 
 import dataclasses
 
+from onnxjit import limits
 from onnxjit.ir.folding import fold
 from onnxjit.ir.graph import Constant, Graph, Node, Value
 from onnxjit.ir.structure import Control, Loop
 from onnxjit.passes.rewriting import Producers, rewrite
 
 MOST_GROWTH = 1 << 20  # elements by which a result may exceed its operands
+MOST_COPIES = 16  # of all the weights; after so much, what is left is computed by each call
 
 
 def fold_constants(graph: Graph) -> Graph:
+    constants = {v for node in graph.nodes for v in node.inputs if isinstance(v, Constant)}
+    budget = limits.TABLE + MOST_COPIES * sum(value.array.size for value in constants)
+
     def rule(node: Node, _: Producers) -> Value | list[Node] | None:
-        return _fold_within(node) if isinstance(node.op, Control) else fold(node, MOST_GROWTH)
+        nonlocal budget
+        if isinstance(node.op, Control):
+            return _fold_within(node)
+        folded = fold(node, MOST_GROWTH) if budget > 0 else None
+        budget -= folded.array.size if isinstance(folded, Constant) else 0
+        return folded
 
     return rewrite(graph, rule)
 

@@ -38,7 +38,7 @@ MEMBERS = [
     ("b", tree.DecisionTreeClassifier(max_depth=3, random_state=0)),
     ("c", naive_bayes.GaussianNB()),
 ]
-WORDS = "the quick brown fox jumps over my lazy dog and Naps in sun".split()  # noqa: SIM905
+WORDS = "the quick brown fox jumps over my lazy dog and Naps in sun".split()
 TEXTS = np.array([" ".join(RNG.choice(WORDS, RNG.integers(1, 9))) for _ in range(60)], object)
 
 

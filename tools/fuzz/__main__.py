@@ -9,10 +9,12 @@ import resource
 import sys
 import time
 import traceback
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
 
+from onnxjit import limits
 from tools.fuzz.damage import standard_cases
 from tools.fuzz.trials import TRIALS
 
@@ -22,6 +24,9 @@ ADDRESS_SPACE = 8 << 30
 
 def serve(pipe: Connection) -> None:
     resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
+    # So that work which is merely vast is refused, and not taken for a hang.
+    limits.STEP_SECONDS = 2
+    warnings.simplefilter("ignore")
     while True:
         name, seed = pipe.recv()
         try:

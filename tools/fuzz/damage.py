@@ -120,9 +120,9 @@ class _Vandal:
     def new_attribute(self) -> None:
         node = self.pick(list(_nodes(self.graph)))
         if onnx.defs.has(node.op_type, node.domain):
-            known = onnx.defs.get_schema(node.op_type, node.domain).attributes
+            known: Any = onnx.defs.get_schema(node.op_type, node.domain).attributes
             name = self.pick(sorted(known))
-            node.attribute.append(self._junk(name, known[name].type.value))
+            node.attribute.append(self._junk(name, int(known[name].type)))
 
     def operand(self) -> None:
         arrays = [name for name, x in self.feed.items() if isinstance(x, np.ndarray | np.generic)]
@@ -177,7 +177,7 @@ class _Vandal:
         }
         if kind not in values or self.rng.random() < 0.1:
             kind = self.pick(list(values))
-        return helper.make_attribute(name, values[kind], attr_type=kind)  # type: ignore[index, arg-type]
+        return helper.make_attribute(name, values[kind], attr_type=kind)  # type: ignore[index]
 
     def _changed(self, x: Any) -> Any:
         axis = self.pick(range(max(x.ndim, 1)))

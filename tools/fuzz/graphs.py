@@ -1,6 +1,6 @@
 """Grows a random valid graph, a node at a time, on a few feeds of different sizes.
 
-A recipe need only be plausible. onnxruntime runs each node on every feed, and the node is kept if it
+A recipe need only be plausible. onnxruntime runs each node on every feed, and it is kept if it
 runs and if small errors in its inputs stay small.
 """
 

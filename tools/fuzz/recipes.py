@@ -235,7 +235,7 @@ def pool(g: Growth) -> None:
 
 @recipe()
 def resize(g: Growth) -> None:
-    scales = np.float32([1, 1, g.pick([2, 0.5, 1]), g.pick([2, 3, 1.5])])
+    scales = np.array([1, 1, g.pick([2, 0.5, 1]), g.pick([2, 3, 1.5])], np.float32)
     g.apply("Resize", g.some("f", [4]), None, scales, mode=g.pick(["nearest", "linear", "cubic"]))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.linear import matmul
 from onnxjit.frontend.ops.padding import pad_axis
-from onnxjit.frontend.ops.windows import declared_windows, padded_by, windows
+from onnxjit.frontend.ops.windows import auto_pad, declared_windows, padded_by, windows
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir import sizes
@@ -73,7 +73,7 @@ def conv_transpose(
     leading = (*(window.taps for window in sliding), channels // group)
     phases = x.tracer.build((*leading, group, *strides, per_group), phased)
     y = _convolve(
-        x, phases.reshape(*leading, phases.size // sizes.product(leading)), sliding, group
+        x, phases.reshape(*leading, group * sizes.product(strides) * per_group), sliding, group
     )
     y = y.reshape(*y.shape[:-1], group, *strides, per_group)
 
@@ -91,7 +91,7 @@ def _transposed_windows(
     x: Tensor, taps: Sequence[int], attributes: dict[str, Any]
 ) -> list[tuple[Window, Size]]:
     """For each axis, the window whose padding is cropped from the output, and the output's size."""
-    mode, count = attributes.get("auto_pad", "NOTSET"), x.rank - 2
+    mode, count = auto_pad(attributes), x.rank - 2
     extra = attributes.get("output_padding") or [0] * count
     asked = attributes.get("output_shape", [])[-count:]
     if len(extra) != count or len(asked) not in (0, count):

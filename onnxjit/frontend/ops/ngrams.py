@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from onnxjit.errors import ModelError
+from onnxjit import limits
+from onnxjit.errors import ModelError, UnsupportedError
 from onnxjit.frontend.ops.lookups import places
 from onnxjit.frontend.ops.preprocessing import as_table
 from onnxjit.frontend.ops.scattering import scatter
@@ -51,6 +52,9 @@ def count_ngrams(
         places(as_table(x if x.dtype == STRING else x.cast(INT64)), vocabulary),
         int(columns.max()) + 1,
     )
+    limits.check_table(width, "an output")
+    if max_skip_count > limits.SKIPS:
+        raise UnsupportedError(f"its max_skip_count is past the limit of {limits.SKIPS}.")
     rows, hits = tokens.shape[0], []
     own_columns = np.split(columns, np.cumsum(list(map(len, grams))))
     for gap in range(1, max_skip_count + 2):

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from onnxjit.frontend.ops.windows import windows
+from onnxjit.frontend.ops.windows import auto_pad, windows
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, combine
 from onnxjit.ir import scalars, sizes
@@ -105,7 +105,7 @@ def _norm(x: Tensor, p: int, total: Callable[[Tensor], Tensor]) -> Tensor:
 
 def _windows(x: Tensor, attributes: Mapping[str, Any]) -> dict[int, Window]:
     found = dict(enumerate(windows(x, attributes.get("kernel_shape", []), attributes), 2))
-    if attributes.get("ceil_mode") and attributes.get("auto_pad", "NOTSET") == "NOTSET":
+    if attributes.get("ceil_mode") and auto_pad(attributes) == "NOTSET":
         for axis, window in found.items():
             # Room for a last, partial window, unless it would start in the padding.
             assert isinstance(window.after, int)

@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from onnxjit import limits
 from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.linear import matmul
 from onnxjit.frontend.ops.padding import pad_axis
@@ -42,6 +43,7 @@ def dft(
     n = _number(length) if length else x.facts.number(2 * given - 2 if to_real else given)
     if n < 1 or x.facts.number(x.shape[-1]) not in (1, 2):
         raise Mismatch(f"cannot take a transform of length {n} of shape {sizes.show(x.shape)}")
+    limits.check_table(8 * n, "a transform's table")
     rows = signal.reshape(sizes.product(signal.shape[:-2]), given, x.facts.number(x.shape[-1]))
     rows = pad_axis(rows, 1, 0, (n // 2 + 1 if to_real else n) - given)
     if inverse:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from onnxjit import limits
+from onnxjit.errors import UnsupportedError
 from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir import sizes
@@ -22,13 +24,15 @@ def declared_windows(x: Tensor, taps: Sequence[int], attributes: Mapping[str, An
         raise Mismatch(f"its kernel, strides, dilations or pads do not fit {sizes.show(x.shape)}")
     if min(*taps, *strides, *dilations) < 1 or min(pads) < 0:
         raise Mismatch("its kernel, strides and dilations must be positive, and no pad negative")
+    if max(*taps, *strides, *dilations, *pads) > limits.WINDOW:
+        raise UnsupportedError(f"its window is too large: the limit is {limits.WINDOW:,}.")
     return list(map(Window, taps, strides, dilations, pads[:count], pads[count:]))
 
 
 def windows(x: Tensor, taps: Sequence[int], attributes: Mapping[str, Any]) -> list[Window]:
     found = []
     for window, size in zip(declared_windows(x, taps, attributes), x.shape[2:], strict=True):
-        mode = attributes.get("auto_pad") or "NOTSET"
+        mode = auto_pad(attributes)
         if mode.startswith("SAME"):
             total = (
                 (sizes.ceil_divide(size, window.stride) - 1) * window.stride + window.span - size
@@ -42,6 +46,13 @@ def windows(x: Tensor, taps: Sequence[int], attributes: Mapping[str, Any]) -> li
         x.facts.require(at_least(window.outputs(size), 0), problem)
         found.append(window)
     return found
+
+
+def auto_pad(attributes: Mapping[str, Any]) -> str:
+    mode = attributes.get("auto_pad") or "NOTSET"
+    if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        raise Mismatch(f"{mode!r} is not a kind of auto_pad")
+    return mode
 
 
 def padded_by(window: Window, total: Size, more_after: bool) -> Window:

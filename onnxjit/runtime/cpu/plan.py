@@ -76,10 +76,10 @@ class Plan:
         self._size = arena + total
         limits.check_memory(self._total_bytes())
         for task, launch in zip(segment.tasks, launches, strict=True):
-            if self._number(launch.cost) > limits.STEP_SECONDS * 10**12:
+            if self._duration(launch) > limits.STEP_SECONDS * 10**12:
                 raise InputError(
                     f"{', '.join(task.node.origins)}: the work is too large, and would take over "
-                    f"{limits.STEP_SECONDS // 3600} hours. Check the sizes of the inputs."
+                    f"{limits.STEP_SECONDS:,} seconds. Check the sizes of the inputs."
                 )
 
         header = [FUEL, len(segment.ports), self._threads, POOL.address, scratch, pitch]
