@@ -53,10 +53,21 @@ class Tracer(builder.Builder):
 
     def settled(self, value: Value) -> Value:
         """As a literal, if only comparisons of sizes stood in the way. The guard takes those on."""
-        if value not in self._settled and (node := self._of_sizes.get(value)):
-            node = node.reading({operand: self.settled(operand) for operand in node.inputs})
-            with contextlib.suppress(NeedsCall):
-                self._settled[value] = folding.fold(node, _EAGER_FOLD, self.facts.guess) or value
+        waiting = [value]  # a stack, since such a chain may be as long as the graph
+        while waiting:
+            if waiting[-1] in self._settled or not (node := self._of_sizes.get(waiting[-1])):
+                waiting.pop()
+            elif operands := [
+                v for v in node.inputs if v in self._of_sizes and v not in self._settled
+            ]:
+                waiting += operands
+            else:
+                folded = None
+                with contextlib.suppress(NeedsCall):
+                    folded = folding.fold(
+                        node.reading(self._settled), _EAGER_FOLD, self.facts.guess
+                    )
+                self._settled[waiting[-1]] = folded or waiting[-1]
         return self._settled.get(value, value)
 
     def host(

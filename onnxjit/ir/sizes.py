@@ -7,6 +7,7 @@ An expression with no atoms left is a plain `int`.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -66,11 +67,15 @@ class Poly:
     def __add__(self, other: Size) -> Size:
         if not isinstance(other, int | Poly):
             return NotImplemented
+        if other == 0:
+            return self
         return from_terms([*self.terms.items(), *terms(other).items()])
 
     def __mul__(self, other: Size) -> Size:
         if not isinstance(other, int | Poly):
             return NotImplemented
+        if other == 1:
+            return self
         return from_terms(
             (tuple(sorted(left + right, key=repr)), a * b)
             for left, a in self.terms.items()
@@ -226,6 +231,8 @@ def substitute(size: Size, values: Mapping[Variable, Size] | Mapping[Symbol, Siz
             return floor_divide(substitute(atom.top, values), substitute(atom.bottom, values))
         return values[atom] if atom in values else of(atom)  # type: ignore[index]
 
+    if (lone := as_atom(size)) is not None:
+        return replace(lone)
     return sum(factor * product(map(replace, atoms)) for atoms, factor in size.terms.items())
 
 
@@ -235,8 +242,11 @@ def evaluate(size: Size, bindings: Bindings) -> int:
     return value
 
 
+@functools.lru_cache(1 << 12)
 def stride(index: Size, variable: Variable) -> Size | None:
     """How far `index` moves when `variable` grows by one, if that is the same everywhere."""
+    if variable not in variables(index):
+        return 0
     step = substitute(index, {variable: of(variable) + 1}) - index
     return None if variable in variables(step) else step
 

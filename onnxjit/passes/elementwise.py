@@ -10,6 +10,7 @@ be repeated. Nodes are visited last first, so that the readers of a value have a
 from __future__ import annotations
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Iterator
 
 from onnxjit.ir import expr, sizes
@@ -34,7 +35,8 @@ def fuse_elementwise(graph: Graph, pointwise: bool = False) -> Graph:
         n: body_of(n) for n in graph.nodes if isinstance(n.op, Map | Reduce) and not n.has_strings
     }
     origins = {node: node.origins for node in bodies}
-    readers = graph.users()
+    readers: dict[Value, dict[Node, None]] = defaultdict(dict)  # ordered sets
+    readers |= {value: dict.fromkeys(users) for value, users in graph.users().items()}
     results = set(graph.outputs)
     gone = set()
     for node in reversed(graph.nodes):
@@ -53,14 +55,13 @@ def fuse_elementwise(graph: Graph, pointwise: bool = False) -> Graph:
             if fused is not None:
                 bodies[reader] = fused
                 origins[reader] = origins.get(node, node.origins) + origins[reader]
-                readers[value].remove(reader)
+                del readers[value][reader]
                 for operand in operands:
-                    if reader not in readers[operand]:
-                        readers[operand].append(reader)
+                    readers[operand][reader] = None
         if not readers[value] and value not in results:
             gone.add(node)
             for operand in operands:
-                readers[operand].remove(node)
+                del readers[operand][node]
 
     def rebuilt(node: Node) -> Node:
         if not isinstance(node.op, Map | Reduce) or node not in bodies:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import bisect
+import heapq
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from onnxjit.codegen.kernel import ALIGNMENT
+
+_UNBOUNDED = 1 << 2048  # more than any product of sizes
 
 
 class Lifetime(NamedTuple):
@@ -29,14 +33,26 @@ def lay_out(lifetimes: Sequence[Lifetime], sizes: Sequence[int]) -> tuple[list[i
     Each takes the lowest gap that fits, which is also the one likeliest to be in cache.
     """
     offsets, total = [], 0
-    alive: list[tuple[int, int, int]] = []  # (start, end, last step), by start
+    alive: list[tuple[int, int, int]] = []  # a heap of (last step, start, end)
+    gaps = [(0, _UNBOUNDED)]  # (start, end), in order
     for lifetime, size in zip(lifetimes, map(round_up, sizes), strict=True):
-        alive = [buffer for buffer in alive if buffer[2] >= lifetime.first]
-        offset = place = 0
-        while place < len(alive) and alive[place][0] - offset < size:
-            offset = alive[place][1]
-            place += 1
-        alive.insert(place, (offset, offset + size, lifetime.last))
-        offsets.append(offset)
-        total = max(total, offset + size)
+        while alive and alive[0][0] < lifetime.first:
+            _free(gaps, *heapq.heappop(alive)[1:])
+        place = next(n for n, (start, end) in enumerate(gaps) if end - start >= size)
+        start, end = gaps[place]
+        if size:
+            gaps[place : place + 1] = [(start + size, end)] if start + size < end else []
+            heapq.heappush(alive, (lifetime.last, start, start + size))
+        offsets.append(start)
+        total = max(total, start + size)
     return offsets, total
+
+
+def _free(gaps: list[tuple[int, int]], start: int, end: int) -> None:
+    place = bisect.bisect(gaps, (start, end))
+    if gaps[place][0] == end:
+        end = gaps.pop(place)[1]
+    if place and gaps[place - 1][1] == start:
+        place -= 1
+        start = gaps.pop(place)[0]
+    gaps.insert(place, (start, end))

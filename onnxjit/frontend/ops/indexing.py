@@ -70,9 +70,9 @@ def gather_elements(data: Tensor, indices: Tensor, *, axis: int) -> Tensor:
 def gather_nd(data: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     last = indices.axis(-1)
     problem = f"indices {sizes.show(indices.shape)} do not fit data {sizes.show(data.shape)}"
-    options = range(1, data.rank - batch_dims + 1)
+    options = range(1, data.rank - batch_dims + 1) if 0 <= batch_dims <= last else ()
     depth = next((n for n in options if data.facts.decide(equal(indices.shape[-1], n), True)), 0)
-    if not depth or not 0 <= batch_dims <= last:
+    if not depth:
         raise Mismatch(problem)
     for axis in range(batch_dims):
         data.facts.require(equal(data.shape[axis], indices.shape[axis]), problem)
