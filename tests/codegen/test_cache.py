@@ -2,8 +2,13 @@ import os
 import subprocess
 import sys
 
+import numba
 import pytest
 
+import onnxjit
+from onnxjit.codegen import cache
+from onnxjit.codegen.cpu import jit, machine
+from tests.support import processes
 from tests.support.models import parse
 
 SCRIPT = """
@@ -46,3 +51,83 @@ def test_the_cache_can_be_turned_off(compilations, tmp_path):
 def test_a_folder_that_cannot_be_made_only_costs_time(compilations, tmp_path):
     (tmp_path / "kernels").write_text("a file is in the way")
     assert compilations() == 2
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("ONNXJIT_CACHE_DIR", str(tmp_path / "kernels"))
+    return tmp_path / "kernels"
+
+
+@pytest.mark.parametrize(
+    ("module", "name"), [(cache, "__version__"), (numba, "__version__"), (machine, "FEATURES")]
+)
+def test_keys_depend_on_versions_and_the_processor(monkeypatch, module, name):
+    before = jit._toolchain.__wrapped__()
+    monkeypatch.setattr(module, name, "another")
+    assert jit._toolchain.__wrapped__() != before
+
+
+def test_an_entry_under_another_name_is_not_used(folder):
+    cache.write("one", b"code")
+    (folder / "one.kernel").rename(folder / "two.kernel")
+    assert cache.read("two") is None
+
+
+@pytest.mark.skipif(not hasattr(os, "geteuid"), reason="needs owners and modes")
+def test_only_the_user_may_have_written_an_entry(folder, monkeypatch):
+    cache.write("key", b"code")
+    entry = folder / "key.kernel"
+    assert [path.stat().st_mode & 0o777 for path in (folder, entry)] == [0o700, 0o600]
+    assert cache.read("key") == b"code"
+    entry.chmod(0o666)
+    assert cache.read("key") is None
+    entry.chmod(0o600)
+    monkeypatch.setattr(os, "geteuid", lambda: entry.stat().st_uid + 1)
+    assert cache.read("key") is None
+
+
+def test_writers_that_race_and_are_killed_never_show_half_an_entry(folder):
+    script = """
+        from onnxjit.codegen import cache
+        cache.write("key", sys.argv[1].encode() * 500_000)
+        print(flush=True)
+        while True:
+            cache.write("key", sys.argv[1].encode() * 500_000)
+    """
+    writers = [processes.start(script, letter) for letter in "ab"]
+    try:
+        assert all(writer.stdout.readline() for writer in writers)
+        seen = {cache.read("key") for _ in range(200)}
+    finally:
+        for writer in writers:
+            writer.kill()
+            writer.communicate()
+    assert seen | {cache.read("key")} <= {b"a" * 500_000, b"b" * 500_000}
+    onnxjit.clear_cache()
+    assert not list(folder.iterdir())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a cap on file size")
+def test_a_full_disk_leaves_nothing_behind(folder):
+    script = """
+        import resource
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        print(*onnxjit.compile(parse("(float[N] x) => (y) { y = Neg(x) }"), threads=1)([2]))
+    """
+    assert processes.run(script, PYTHONDONTWRITEBYTECODE=1) == ["-2.0"]
+    assert not list(folder.iterdir())
+
+
+def test_the_least_used_entries_go_and_other_files_stay(folder, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_BYTES", 64_000)
+    cache.write("favourite", bytes(1000))
+    (folder / "notes.txt").write_text("mine")
+    for number in range(200):
+        cache.write(str(number), bytes(1000))
+        os.utime(folder / f"{number}.kernel", (number, number))
+        assert cache.read("favourite")
+    assert 50_000 < sum(path.stat().st_size for path in folder.iterdir()) < 65_000
+    assert cache.read("199") and not cache.read("0")
+    onnxjit.clear_cache()
+    assert [path.name for path in folder.iterdir()] == ["notes.txt"]

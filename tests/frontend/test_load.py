@@ -6,7 +6,7 @@ import pytest
 from onnx import helper
 
 import onnxjit
-from tests.support.models import chain, normal, parse
+from tests.support.models import chain, ml_node, normal, parse
 
 MODEL = parse("(float[N, 300] x) => (y) { y = Add(x, w) }", w=normal(300))
 X = normal(2, 300)
@@ -116,3 +116,56 @@ def test_sparse_and_external_tensors(tmp_path):
     assert onnxjit.compile(tmp_path / "m.onnx")(np.ones((2, 2))).tolist() == [[2, 3], [12, 3]]
     with pytest.raises(onnxjit.ModelError, match="Pass the model's path"):
         onnxjit.compile((tmp_path / "m.onnx").read_bytes())
+
+
+@pytest.mark.parametrize("fault", ["missing", "short", "above", "absolute", "linked"])
+def test_external_data_must_be_whole_and_in_the_folder(tmp_path, fault):
+    folder = tmp_path / "model"
+    folder.mkdir()
+    (tmp_path / "outside").write_bytes(bytes(1200))
+    (folder / "short").write_bytes(bytes(1196))
+    (folder / "linked").symlink_to(tmp_path / "outside")
+    model = onnx.load_from_string(MODEL.SerializeToString())
+    (weights,) = model.graph.initializer
+    weights.ClearField("raw_data")
+    weights.data_location = weights.EXTERNAL
+    place = {"above": "../outside", "absolute": str(tmp_path / "outside")}.get(fault, fault)
+    weights.external_data.add(key="location", value=place)
+    (folder / "m.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(onnxjit.ModelError, match=r"m\.onnx: tensor 'w' cannot be read"):
+        onnxjit.compile(folder / "m.onnx")
+
+
+@pytest.mark.parametrize("size", [299, 301, -300, 1 << 40])
+def test_bytes_that_disagree_with_their_shape(size):
+    model = onnx.load_from_string(MODEL.SerializeToString())
+    model.graph.initializer[0].dims[0] = size
+    with pytest.raises(onnxjit.ModelError, match="tensor 'w'"):
+        onnxjit.compile(model)
+
+
+def test_an_attribute_of_the_wrong_type():
+    with pytest.raises(onnxjit.ModelError, match="'axis' of Softmax 'y' must be of type INT"):
+        onnxjit.compile(parse('(float[2] x) => (y) { y = Softmax<axis = "last">(x) }'))
+
+
+def test_a_name_that_is_not_utf8():
+    file = parse("(float[N] x) => (why) { why = Neg(x) }").SerializeToString()
+    assert onnxjit.compile(file.replace(b"why", b"w\xffy"))([2]) == [-2]
+
+
+def test_labels_never_reach_the_source():
+    labels = ["'\"\nraise SystemExit # PWNED", "{PWNED}\\"]
+    nodes = [
+        ml_node(
+            "LinearClassifier",
+            outputs=["label", "scores"],
+            coefficients=[1.0, -1.0],
+            intercepts=[0.0, 0.0],
+            classlabels_strings=labels,
+        ),
+        ml_node("LabelEncoder", ["label"], ["code"], keys_strings=labels, values_int64s=[7, 8]),
+    ]
+    function = onnxjit.compile(chain(nodes, normal(1, 1), ["label", "code"]))
+    assert [y.tolist() for y in function([[1], [-1]])] == [labels, [7, 8]]
+    assert "def kernel" in function.source and "PWNED" not in function.source

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import onnxjit
-from tests.support import forests
+from tests.support import forests, processes
 from tests.support.models import chain, normal, parse
 
 NETWORK = parse(
@@ -74,3 +74,33 @@ def test_the_default_is_the_cores_at_hand_and_small_work_starts_no_thread(tmp_pa
         [sys.executable, "-c", script, tmp_path / "net.onnx"], timeout=120
     )
     assert printed.split() == [b"1", b"%d" % len(allowed)]
+
+
+def test_idle_workers_sleep_and_do_not_block_exit():
+    script = """
+        import threading
+        from tests.runtime.test_threads import NETWORK
+        onnxjit.compile(NETWORK, threads=4)(normal(3000, 64))
+        workers = [t for t in threading.enumerate() if t.name.startswith("onnxjit")]
+        used = lambda: sum(time.clock_gettime(time.pthread_getcpuclockid(t.ident)) for t in workers)
+        for _ in range(100):
+            before = used()
+            time.sleep(0.2)
+            if used() == before:
+                break
+        print(len(workers), used() - before)
+    """
+    assert processes.run(script) == ["3", "0.0"]
+
+
+def test_threads_that_cannot_start_only_cost_time():
+    script = """
+        import threading
+        from tests.runtime.test_threads import NETWORK
+        def refuse(thread):
+            raise RuntimeError("can't start new thread")
+        threading.Thread.start = refuse
+        x = normal(3000, 64)
+        print(np.array_equal(*(onnxjit.compile(NETWORK, threads=n)(x) for n in (1, 4))))
+    """
+    assert processes.run(script) == ["True"]

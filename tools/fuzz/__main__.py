@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import itertools
 import multiprocessing
 import resource
 import sys
@@ -55,6 +54,8 @@ def outcomes(trials: Iterator[tuple[str, int]]) -> Iterator[tuple[str, int, str]
             except EOFError:
                 yield *trial, "it crashes"
                 break
+        else:
+            return child.kill()
         child.kill()
 
 
@@ -63,12 +64,14 @@ def main() -> int:
     parser.add_argument("trials", nargs="*", help=f"some of {', '.join(TRIALS)} (default: all)")
     parser.add_argument("--minutes", type=float, default=1)
     parser.add_argument("--seed", type=int, default=0, help="the first")
+    parser.add_argument("--count", type=int, default=1 << 60, help="the most seeds")
     arguments = parser.parse_args()
     if unknown := set(arguments.trials) - TRIALS.keys():
         parser.error(f"there is no trial {unknown.pop()!r}")
     names = arguments.trials or list(TRIALS)
     standard_cases()  # once, and not in each child
-    trials = ((name, seed) for seed in itertools.count(arguments.seed) for name in names)
+    seeds = range(arguments.seed, arguments.seed + arguments.count)
+    trials = ((name, seed) for seed in seeds for name in names)
     end, counts = time.monotonic() + 60 * arguments.minutes, Counter[str]()
     for name, seed, fault in outcomes(trials):
         counts.update([name, *["faults"] * bool(fault)])

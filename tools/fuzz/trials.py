@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+import signal
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from onnxjit.runtime import binding
 from tools.fuzz.damage import damaged
 from tools.fuzz.graphs import peer
 from tools.fuzz.recipes import grown
+
+LOOP_SECONDS = 15
 
 
 def valid(seed: int) -> None:
@@ -40,12 +43,27 @@ TRIALS = {trial.__name__: trial for trial in (valid, damaged_graph, damaged_oper
 
 def _survives(model: bytes, feed: dict[str, Any]) -> None:
     """A clean error or a result. The evaluator raises where a kernel would read out of bounds."""
-    with contextlib.suppress(onnxjit.OnnxJitError):
+    with contextlib.suppress(onnxjit.OnnxJitError), _patience(b"Loop" in model):
         results = onnxjit.compile(model)(feed)
         outputs = results if isinstance(results, tuple) else [results]
         if all(np.size(y) < 1 << 20 for y in outputs if isinstance(y, np.ndarray)):
             with contextlib.suppress(MemoryError):  # it lays out what kernels only loop over
                 _evaluated(model, feed)
+
+
+@contextlib.contextmanager
+def _patience(may_be_endless: bool) -> Iterator[None]:
+    """A Loop may rightly run for ever, so long as it answers a signal."""
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_VIRTUAL, LOOP_SECONDS * may_be_endless)
+    try:
+        yield
+    except KeyboardInterrupt:
+        if not may_be_endless or signal.getitimer(signal.ITIMER_VIRTUAL)[0]:
+            raise
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
 
 
 def _evaluated(source: ModelSource, feed: dict[str, Any]) -> list[Any]:

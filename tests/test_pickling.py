@@ -1,0 +1,71 @@
+import copy
+import multiprocessing
+import operator
+import pickle
+import pickletools
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import onnxjit
+from onnxjit import compiler
+from tests.support.models import normal, parse
+
+FIXTURES = Path(__file__).with_name("fixtures")
+WEIGHTS = np.arange(300, dtype=np.float32)
+
+
+def model():
+    text = "(float[N, 300] x) => (y) { t = Add(x, w) y = Mul(t, k) }"
+    return parse(text, w=WEIGHTS, k=np.float32(2))
+
+
+def test_the_options_come_along():
+    function = onnxjit.compile(model(), shapes={"N": np.int64(2)}, outputs=("t", "y"), threads=1)
+    restored, x = pickle.loads(pickle.dumps(function)), normal(2, 300)
+    assert repr(restored) == repr(function) and restored.metadata == function.metadata
+    np.testing.assert_array_equal(restored(x).t, x + WEIGHTS)
+    assert copy.deepcopy(function) is function
+
+
+def test_a_pickle_holds_the_model_once_and_names_only_its_reader():
+    data = pickle.dumps(onnxjit.compile(model()), protocol=2)
+    named = {argument for op, argument, _ in pickletools.genops(data) if op.name == "GLOBAL"}
+    assert named == {"onnxjit.compiler unpickle", "_codecs encode"}
+    assert len(pickle.dumps(onnxjit.compile(model()))) < model().ByteSize() + 500
+
+
+def test_external_data_comes_along(tmp_path):
+    onnx.save(model(), tmp_path / "m.onnx", save_as_external_data=True, location="weights")
+    function = onnxjit.compile(tmp_path / "m.onnx")
+    (tmp_path / "weights").unlink()
+    for _ in range(2):
+        function = pickle.loads(pickle.dumps(function))
+    np.testing.assert_array_equal(function(np.zeros(300)), [2 * WEIGHTS])
+
+
+def test_a_spawned_process_compiles_what_it_is_sent():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        result = pool.submit(operator.call, onnxjit.compile(model()), np.zeros(300)).result(300)
+    np.testing.assert_array_equal(result, [2 * WEIGHTS])
+
+
+@pytest.mark.parametrize("version", range(1, compiler.PICKLE_FORMAT + 1))
+def test_every_stored_format_still_opens(version):
+    """Each file was written by the first release with its format. Never write one again."""
+    function, session = pickle.loads((FIXTURES / f"format-{version}.pickle").read_bytes())
+    x = normal(2, 300)
+    assert function.inputs[0].shape == (2, 300)
+    np.testing.assert_array_equal(function(x).t, x + WEIGHTS)
+    np.testing.assert_array_equal(session.run(None, {"x": x}), [2 * (x + WEIGHTS)])
+
+
+def test_a_later_format_is_refused(monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(compiler, "PICKLE_FORMAT", 999)
+        data = pickle.dumps(onnxjit.compile(model()))
+    with pytest.raises(onnxjit.UnsupportedError, match=r"format 999.*Upgrade"):
+        pickle.loads(data)
