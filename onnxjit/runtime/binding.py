@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
-import numbers
 from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,7 @@ def convert(port: Port, given: Any, keep_float64: bool = False) -> Any:
     array = given if type(given) is np.ndarray else _as_array(port, given)
     if array.dtype != port.dtype or port.dtype == STRING:
         dtype = FLOAT64 if keep_float64 and array.dtype == FLOAT64 else port.dtype
-        array = _as_strings(port, array) if dtype == STRING else _as_numbers(port, array, dtype)
+        array = as_type(f"input {port.name!r}", array, dtype)
     return np.asarray(in_shape(port, array), order="C")
 
 
@@ -78,7 +79,8 @@ def shortcut(port: Port, given: Any, converted: Any) -> Callable[[Array], Array]
         return None
     shape, dtype = converted.shape, converted.dtype
     if dtype == STRING:
-        return lambda x: _as_strings(port, np.asarray(x, order="C")).reshape(shape)
+        subject = f"input {port.name!r}"
+        return lambda x: _as_strings(subject, np.asarray(x, order="C")).reshape(shape)
     if given.dtype.kind not in "biuf" or not (dtype.kind == "f" or np.can_cast(given.dtype, dtype)):
         return None
     if given is converted:
@@ -97,24 +99,29 @@ def _as_array(port: Port, given: Any) -> Array:
         raise InputError(f"input {port.name!r} is not a regular array: {error}") from None
 
 
-def _as_strings(port: Port, array: Array) -> Array:
+def as_type(subject: str, array: Array, dtype: DType) -> Array:
+    """Refuses what would change its meaning."""
+    return _as_strings(subject, array) if dtype == STRING else _as_numbers(subject, array, dtype)
+
+
+def _as_strings(subject: str, array: Array) -> Array:
     array = array.astype(STRING, copy=False)
     for item in array.ravel().tolist():
         if not isinstance(item, str):
-            raise InputError(f"input {port.name!r} holds {item!r}, but the model needs strings.")
+            raise InputError(f"{subject} holds {item!r}, but the model needs strings.")
     return array
 
 
-def _as_numbers(port: Port, array: Array, dtype: DType) -> Array:
+def _as_numbers(subject: str, array: Array, dtype: DType) -> Array:
     def refuse(item: object) -> InputError:
         needed = dtype_name(dtype)
-        return InputError(f"input {port.name!r} holds {item!r}, but the model needs {needed}.")
+        return InputError(f"{subject} holds {item!r}, but the model needs {needed}.")
 
     if array.dtype.type.__module__ == "ml_dtypes":
         array = array.astype(wide(array.dtype))
     if array.dtype.kind not in "biuf":
         for item in array.flat:
-            if not isinstance(item, numbers.Real | np.bool_) or isinstance(item, np.timedelta64):
+            if not isinstance(item, Real | Decimal | np.bool_) or isinstance(item, np.timedelta64):
                 raise refuse(item.item() if isinstance(item, np.str_) else item)
     if wide(dtype).kind != "f" and not np.can_cast(array.dtype, dtype):
         low, high = (0, 1) if dtype.kind == "b" else (iinfo(dtype).min, iinfo(dtype).max)
@@ -126,13 +133,15 @@ def _as_numbers(port: Port, array: Array, dtype: DType) -> Array:
     try:
         return array.astype(dtype, order="C", copy=False)
     except OverflowError:
-        raise InputError(f"input {port.name!r} holds an integer too large for {dtype}.") from None
+        raise InputError(f"{subject} holds an integer too large for {dtype}.") from None
 
 
 def in_shape(port: Port, array: Array) -> Array:
     shape = port.shape
     if shape is None:
         return array
+    if array.ndim == 0 and shape[1:] in ((), (1,)):  # one record's value
+        array = array.reshape([1] * len(shape))
     if array.ndim == 1 and len(shape) == 2:
         array = array.reshape((-1, 1) if shape[1] == 1 else (1, array.size))
     if array.ndim != len(shape):

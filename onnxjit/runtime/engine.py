@@ -4,10 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
+from onnxjit.errors import UnsupportedError
 from onnxjit.ir.graph import Graph, Node, Value
 from onnxjit.ir.sizes import Symbol
+from onnxjit.ports import Port
 from onnxjit.runtime.segment import Runner, Segment
+
+if TYPE_CHECKING:
+    from onnxjit.runtime.program import Specializer
 
 Optimizer = Callable[[Graph, set[Symbol]], Graph]
 
@@ -32,3 +38,6 @@ class Engine(ABC):
     def on_host(self, run: Runner) -> Runner:
         """`run`, for operands that may be in this engine's memory."""
         return run
+
+    def as_njit(self, specializer: Specializer, ports: Sequence[Port]) -> Callable[..., Any]:
+        raise UnsupportedError("as_njit() needs a function that was compiled with device='cpu'.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable, Sequence, Set
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from numpy import asarray, ndarray
@@ -13,7 +13,7 @@ from onnxjit.errors import InputError
 from onnxjit.ir.sizes import show
 from onnxjit.ir.types import Array, dtype_name
 from onnxjit.ports import Metadata, Port
-from onnxjit.runtime import binding, explain
+from onnxjit.runtime import binding, explain, tables
 from onnxjit.runtime.boxes import boxes
 from onnxjit.runtime.outputs import outputs_type
 from onnxjit.runtime.profile import Profile, profile
@@ -32,6 +32,8 @@ class Origin(NamedTuple):
 class Function:
     """A compiled model. Call it with its inputs: in order, by keyword, or as one mapping.
 
+    A model of tables also takes a data frame, or a mapping that holds one record.
+
     It gives the model's output, or a tuple that also answers `out["name"]` and `out.name`.
     """
 
@@ -47,6 +49,8 @@ class Function:
         self.inputs, self.outputs, self.metadata = inputs, outputs, metadata
         self._specializer, self._origin = specializer, origin
         self._takes_float64 = takes_float64  # inputs whose conversion the thresholds can absorb
+        self._names = [port.name for port in inputs]
+        self._columns = tables.Columns(inputs, metadata.metadata_props)
         self._several = outputs_type(tuple(p.name for p in outputs)) if len(outputs) > 1 else None
         # By the layout of the arguments, for those that have shortcuts.
         self._ready: dict[Hashable, Runner] = {}
@@ -56,8 +60,12 @@ class Function:
         run = None
         if len(inputs) == 1 and not named and type(x := inputs[0]) is ndarray:
             run = self._ready.get((x.shape, x.strides, x.dtype))
-        results = run(x) if run else self._call(binding.in_order(self.inputs, inputs, named))
+        results = run(x) if run else self._call(self._arguments(inputs, named))
         return self._several(results) if self._several else results[0]
+
+    def as_njit(self) -> Callable[..., Any]:
+        """The model as a numba function, to call from `@njit` code with no Python in between."""
+        return self._specializer.engine.as_njit(self._specializer, self.inputs)
 
     def explain(self) -> str:
         """Each step: whether it is a kernel or runs in Python, how, its results, and its nodes."""
@@ -65,7 +73,7 @@ class Function:
 
     def profile(self, /, *inputs: Any, **named: Any) -> Profile:
         """Calls the function a few times, and gives each step's time, arithmetic and traffic."""
-        arrays = self._convert(binding.in_order(self.inputs, inputs, named))
+        arrays = self._convert(self._arguments(inputs, named))
         return profile(*self._specializer.select(arrays, {}), arrays)
 
     def to_dot(self, stage: str = "compiled") -> str:
@@ -95,8 +103,22 @@ class Function:
         inputs, outputs = (", ".join(map(_show, ports)) for ports in (self.inputs, self.outputs))
         return f"<onnxjit.Function ({inputs}) -> ({outputs})>"
 
+    def _arguments(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
+        """One for each input."""
+        if len(inputs) == 1 and not named:
+            (only,) = inputs
+            if type(only) is dict and list(only) == self._names:
+                given = list(only.values())
+                if not given or type(given[0]) is ndarray:
+                    return given
+            if tables.is_frame(only):
+                return self._columns.from_frame(only)
+            if self._columns.is_record(only):
+                return self._columns.from_record(only)
+        return binding.in_order(self.inputs, inputs, named)
+
     def _convert(self, given: Sequence[Any]) -> list[Array]:
-        pairs = zip(self.inputs, given, strict=True)
+        pairs = zip(self.inputs, map(tables.unframed, self.inputs, given), strict=True)
         return [binding.convert(port, x, port.name in self._takes_float64) for port, x in pairs]
 
     def _call(self, given: Sequence[Any]) -> Sequence[Any]:

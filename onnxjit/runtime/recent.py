@@ -10,9 +10,9 @@ Item = TypeVar("Item")
 MOST_ENTRIES = 256
 
 
-def remember(cache: dict[Key, Item], key: Key, item: Item) -> Item:
+def remember(cache: dict[Key, Item], key: Key, item: Item, most: int = MOST_ENTRIES) -> Item:
     """Stores `item`, dropping the oldest entries past the limit. Reading stays a plain look-up."""
-    for old in list(cache)[: -MOST_ENTRIES + 1]:
+    for old in list(cache)[: -most + 1]:
         cache.pop(old, None)
     cache[key] = item
     return item

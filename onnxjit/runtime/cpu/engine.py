@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from onnxjit.codegen.cpu import jit
 from onnxjit.codegen.kernel import Kernel
 from onnxjit.ir.graph import Node, Value
+from onnxjit.ports import Port
 from onnxjit.runtime.cpu import native
 from onnxjit.runtime.cpu.plan import Workspace
 from onnxjit.runtime.cpu.segment import CpuSegment
+from onnxjit.runtime.cpu.threads import POOL
 from onnxjit.runtime.engine import Engine, Optimizer
+from onnxjit.runtime.program import Specializer
 
 _NATIVE = Path(native.__file__).read_text("utf-8")
 # Unlike PYFUNCTYPE, this lets go of the GIL for the length of the call.
@@ -31,6 +35,13 @@ class CpuEngine(Engine):
 
     def segment(self, nodes: Sequence[Node], outputs: Sequence[Value]) -> CpuSegment:
         return CpuSegment(nodes, outputs, self)
+
+    def as_njit(self, specializer: Specializer, ports: Sequence[Port]) -> Callable[..., Any]:
+        from onnxjit.runtime.cpu.njit import as_njit
+
+        function = as_njit(specializer, ports)
+        POOL.grow(self.threads, self.serve)  # which compiled code cannot do when it needs them
+        return function
 
     def load(self, kernel: Kernel) -> int:
         return jit.address(kernel, self._use_cache)

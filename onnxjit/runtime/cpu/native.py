@@ -106,7 +106,7 @@ def drive(address: int, arrays: int, workspace: int) -> int:
                 if spins > SPINS:  # the thread that we wait for may need this core
                     acquire(pool[NAP_LOCK], NAP)
             atomic_swap(pool, BUSY, 0)
-        elif call_kernel(step[KERNEL], 0, step[WORK], scratch, address_of(block)):
+        elif step[WORK] and call_kernel(step[KERNEL], 0, step[WORK], scratch, address_of(block)):
             onward = step[JUMP]
             if not onward:
                 return -address_of(step)

@@ -22,15 +22,13 @@ from onnxjit.ir.sizes import Bindings, Size
 from onnxjit.ir.types import Array
 from onnxjit.ir.views import Check
 from onnxjit.runtime.arena import lay_out, round_up
-from onnxjit.runtime.cpu import native
+from onnxjit.runtime.cpu import native, sharing
 from onnxjit.runtime.cpu.threads import POOL
 from onnxjit.runtime.segment import Runner, Timing
 
 if TYPE_CHECKING:
     from onnxjit.runtime.cpu.segment import CpuSegment
 
-LEAST_SHARE = 8_000_000  # picoseconds of work that repay handing it to another core
-CHUNKS_PER_THREAD = 8  # so that a slow or late thread leaves little for the others to wait on
 MOST_KEPT = 1 << 28  # bytes of workspace held between calls
 FUEL = 2 * 10**11  # picoseconds of estimated work between chances to answer Ctrl-C
 STEP_COST = 10_000  # picoseconds that the driver spends on any step
@@ -163,21 +161,15 @@ class Plan:
     def _total_bytes(self) -> int:
         return self._size + sum(map(self._bytes, self._segment.outputs))
 
-    def _sharers(self, launch: Launch) -> int:
-        pieces = -(-self._number(launch.work) // max(self._number(launch.grain), 1))
-        worthwhile = self._number(launch.cost) // LEAST_SHARE
-        return max(min(self._segment.engine.threads, pieces, worthwhile), 1)
+    def _share(self, launch: Launch) -> tuple[int, int, int, int]:
+        work, grain, cost = map(self._number, (launch.work, launch.grain, launch.cost))
+        return work, grain, cost, self._segment.engine.threads
 
     def _duration(self, launch: Launch) -> float:
-        return self._number(launch.cost) / self._sharers(launch)
+        return sharing.duration(*self._share(launch))
 
     def _chunk(self, launch: Launch) -> int:
-        work, grain = self._number(launch.work), self._number(launch.grain)
-        sharers = self._sharers(launch)
-        if sharers == 1:
-            return work
-        rounds = min(CHUNKS_PER_THREAD, self._number(launch.cost) // LEAST_SHARE // sharers)
-        return -(-work // (sharers * rounds * grain)) * grain
+        return sharing.chunk(*self._share(launch))
 
     def _locate(self, argument: Argument) -> tuple[int, int]:
         """An argument as the number of a base and an offset from it."""
