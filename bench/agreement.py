@@ -1,18 +1,11 @@
-"""Checks two engines against each other, and times them in turns."""
+"""Checks the outputs of two engines against each other."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-
-Engine = Callable[[Any], Any]
-
-TURNS = 7
-TURN_SECONDS = 0.08
-SETTLE_SECONDS = 0.1  # for the other engine's threads to stop spinning
 
 
 def disagreement(got: Any, want: Sequence[Any]) -> str | None:
@@ -27,19 +20,3 @@ def disagreement(got: Any, want: Sequence[Any]) -> str | None:
         elif (wrong := np.count_nonzero(ours != theirs)) > theirs.size // 1000:  # near-ties flip
             return f"output {number} differs in {wrong} places"
     return None
-
-
-def seconds_per_call(engines: Sequence[Engine], inputs: Sequence[Any], settle: bool) -> list[float]:
-    """Each engine's fastest turn. A turn cycles through `inputs`, so branches are not learnt."""
-
-    def turn(engine: Engine) -> float:
-        time.sleep(SETTLE_SECONDS * settle)
-        engine(inputs[-1])
-        start, calls = time.perf_counter(), 0
-        while time.perf_counter() - start < TURN_SECONDS:
-            for x in inputs:
-                engine(x)
-            calls += len(inputs)
-        return (time.perf_counter() - start) / calls
-
-    return np.min([[turn(engine) for engine in engines] for _ in range(TURNS)], axis=0).tolist()

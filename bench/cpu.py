@@ -9,8 +9,9 @@ import numpy as np
 import onnxruntime
 
 import onnxjit
-from bench.timing import Engine, disagreement, seconds_per_call
+from bench.agreement import disagreement
 from bench.workloads import WORKLOADS
+from onnxjit.cli.timing import Engine, seconds_per_call
 
 
 def open_peer(model: Path, threads: int) -> Engine:

@@ -20,7 +20,8 @@ import onnx
 
 import onnxjit
 from bench import networks, synthetic
-from bench.timing import Engine, disagreement, seconds_per_call
+from bench.agreement import disagreement
+from onnxjit.cli.timing import Engine, seconds_per_call
 
 
 class Job(NamedTuple):

@@ -7,7 +7,9 @@ from onnxjit import backend
 from onnxjit.codegen.cache import clear_cache
 from onnxjit.compiler import compile
 from onnxjit.errors import DeviceError, InputError, ModelError, OnnxJitError, UnsupportedError
+from onnxjit.estimators import from_estimator
 from onnxjit.frontend.custom import custom_op
+from onnxjit.packages import Package, load_package
 from onnxjit.runtime.function import Function
 from onnxjit.session import InferenceSession, SessionOptions
 from onnxjit.version import __version__ as __version__
@@ -19,10 +21,13 @@ __all__ = [
     "InputError",
     "ModelError",
     "OnnxJitError",
+    "Package",
     "SessionOptions",
     "UnsupportedError",
     "backend",
     "clear_cache",
     "compile",
     "custom_op",
+    "from_estimator",
+    "load_package",
 ]

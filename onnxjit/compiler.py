@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
 from onnxjit.compiling import compiling
 from onnxjit.errors import DeviceError, InputError, UnsupportedError
+from onnxjit.frontend import registry
 from onnxjit.frontend.boxes import boxes
 from onnxjit.frontend.entry import Shapes, entry, input_ports, plain_shapes
 from onnxjit.frontend.load import ModelSource, load
@@ -25,8 +27,12 @@ from onnxjit.runtime.cpu.threads import MOST_THREADS
 from onnxjit.runtime.engine import Engine, Optimizer
 from onnxjit.runtime.function import Function, Origin
 from onnxjit.runtime.program import Specializer
+from onnxjit.runtime.recent import remember
 
 PICKLE_FORMAT = 1
+MOST_UNPICKLED = 2
+
+_unpickled: dict[Hashable, Function] = {}
 
 
 def compile(
@@ -104,8 +110,19 @@ def unpickled(version: int, contents: dict[str, Any]) -> tuple[Model, Options]:
 
 
 def unpickle(version: int, contents: dict[str, Any]) -> Function:
-    """Stored pickles name this function, so it can never move."""
-    return build(*unpickled(version, contents))
+    """Stored pickles name this function, so it can never move.
+
+    A cluster sends a function again with each task, so the latest few are kept.
+    """
+    digest = hashlib.sha256(
+        repr((version, contents["options"], list(contents["external"]))).encode()
+    )
+    for part in contents["model"], *contents["external"].values():
+        digest.update(part)
+    key = digest.digest(), registry.fingerprint()
+    with compiling("reading the model"):
+        function = _unpickled.pop(key, None) or build(*unpickled(version, contents))
+        return remember(_unpickled, key, function, MOST_UNPICKLED)
 
 
 def _gpu(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.timing import disagreement
+from bench.agreement import disagreement
 from onnxjit.frontend.registry import OPERATORS
 from tools import operator_page
 

@@ -12,6 +12,7 @@ import pytest
 
 import onnxjit
 from onnxjit import compiler
+from onnxjit.frontend.registry import OPERATORS
 from tests.support.models import normal, parse
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -69,3 +70,20 @@ def test_a_later_format_is_refused(monkeypatch):
         data = pickle.dumps(onnxjit.compile(model()))
     with pytest.raises(onnxjit.UnsupportedError, match=r"format 999.*Upgrade"):
         pickle.loads(data)
+
+
+def test_a_worker_compiles_each_pickle_once_and_keeps_only_the_latest():
+    first, *others = (pickle.dumps(onnxjit.compile(model(), shapes={"N": n})) for n in (5, 6, 7))
+    function = pickle.loads(first)
+    assert pickle.loads(first) is function
+    assert [pickle.loads(data).inputs[0].shape[0] for data in others] == [6, 7]
+    assert pickle.loads(first) is not function
+
+
+def test_an_operator_that_is_defined_anew_takes_effect(monkeypatch):
+    monkeypatch.setitem(OPERATORS, ("mine", "Shift"), {})
+    onnxjit.custom_op("mine", "Shift", overwrite=True)(lambda x: x + 1)
+    data = pickle.dumps(onnxjit.compile(parse("(float[1] x) => (y) { y = mine.Shift(x) }")))
+    assert pickle.loads(data)([0]) == [1]
+    onnxjit.custom_op("mine", "Shift", overwrite=True)(lambda x: x + 2)
+    assert pickle.loads(data)([0]) == [2]

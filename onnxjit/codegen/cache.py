@@ -8,6 +8,7 @@ import stat
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from onnxjit.version import __version__
 
@@ -16,6 +17,12 @@ _DIGEST = hashlib.sha256().digest_size
 _ENTRY, _PARTIAL = ".kernel", ".kernel-partial"
 
 _room: dict[Path, int] = {}  # what this process may write before it measures the folder again
+
+
+class Entry(NamedTuple):
+    used: float
+    size: int
+    path: Path
 
 
 def folder() -> Path:
@@ -75,14 +82,19 @@ def _is_private(status: os.stat_result) -> bool:
     return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
-def _shrink(place: Path, most: int) -> None:
-    """Deletes what has gone unused for longest, and what killed writers left."""
-    entries = []
+def entries(place: Path) -> list[Entry]:
+    """With what killed writers left."""
+    found = []
     for path in (*place.glob(f"*{_ENTRY}"), *place.glob(f"*{_PARTIAL}")):
-        with suppress(OSError):  # another process may be at the same work
+        with suppress(OSError):  # another process may be deleting it
             status = path.lstat()
-            entries.append((status.st_mtime, max(status.st_size, 1), path))
-    for _, size, path in sorted(entries, reverse=True):
+            found.append(Entry(status.st_mtime, max(status.st_size, 1), path))
+    return found
+
+
+def _shrink(place: Path, most: int) -> None:
+    """Deletes what has gone unused for longest."""
+    for _, size, path in sorted(entries(place), reverse=True):
         most -= size
         if most < 0:
             with suppress(OSError):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from onnxjit.errors import UnsupportedError
@@ -46,18 +46,28 @@ def operator(
     return register
 
 
+def fingerprint() -> Hashable:
+    """Changes when a custom operator is defined."""
+    return tuple(found for versions in OPERATORS.values() for found in versions.values())
+
+
 def find(node: OnnxNode, operators: Operators) -> Operator | None:
     versions = operators.get((node.domain, node.op_type), {})
     return versions.get(max((since for since in versions if since <= node.opset), default=0))
 
 
-def check_supported(nodes: Iterable[OnnxNode], operators: Operators, model: str) -> None:
+def unsupported(nodes: Iterable[OnnxNode], operators: Operators) -> dict[str, OnnxNode]:
+    """The first node of each operator that is missing."""
     missing: dict[str, OnnxNode] = {}
     for node in nested(nodes):
         if not find(node, operators) and not schemas.has_body(*_key(node)):
             name = f"{node.op_type} ({node.domain or 'ai.onnx'} opset {node.opset})"
             missing.setdefault(name, node)
-    if missing:
+    return missing
+
+
+def check_supported(nodes: Iterable[OnnxNode], operators: Operators, model: str) -> None:
+    if missing := unsupported(nodes, operators):
         lines = "".join(f"\n  {name}, first in {node.label}" for name, node in missing.items())
         raise UnsupportedError(
             f"onnxjit lacks these operators of {model}:{lines}\n"

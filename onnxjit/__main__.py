@@ -1,0 +1,5 @@
+import sys
+
+from onnxjit.cli import main
+
+sys.exit(main())

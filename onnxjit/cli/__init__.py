@@ -1,0 +1,45 @@
+"""The command line. Each command's module gives its arguments and runs it."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from onnxjit.cli import bench, cache, inspect, run
+from onnxjit.cli.common import printable
+from onnxjit.errors import OnnxJitError
+from onnxjit.version import __version__
+
+COMMANDS = {"inspect": inspect, "run": run, "bench": bench, "cache": cache}
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="onnxjit",
+        description="Compiles ONNX models, and runs them.",
+        epilog="The exit code is 0 for success, 1 for an error, and 2 for wrong usage.",
+    )
+    parser.add_argument("--version", action="version", version=f"onnxjit {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in COMMANDS.items():
+        summary = (module.__doc__ or "").partition("\n")[0]
+        module.add_arguments(commands.add_parser(name, help=summary, description=module.__doc__))
+    arguments = parser.parse_args(words)
+    # So that a half-written output is removed.
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        COMMANDS[arguments.command].main(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (OnnxJitError, OSError) as error:
+        print(f"onnxjit: {printable(' '.join(str(error).split()))}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0

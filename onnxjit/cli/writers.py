@@ -1,0 +1,118 @@
+"""Writes results a batch at a time, to a file that appears whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv, parquet
+
+from onnxjit.errors import InputError
+from onnxjit.ir.types import STRING, is_narrow, wide
+from onnxjit.scores import Scores
+
+# For each batch: the kept columns, and the results.
+Parts: TypeAlias = Iterable[tuple[Mapping[str, Any], Mapping[str, Any]]]
+
+MOST_COLUMNS = 16_384
+
+_FORMULA = r"^[=+\-@\t\r]"  # which a spreadsheet would run
+_NUMBER = r"^[+\-][0-9]*[.,]?[0-9]*([eE][+\-]?[0-9]+)?$"
+
+
+def writer_for(path: Path) -> Callable[[IO[bytes], Parts], None]:
+    writers = {".csv": _write_csv, ".parquet": _write_parquet, ".npy": _write_array}
+    if path.suffix.lower() not in writers:
+        raise InputError(f"The output {path} must end in one of {', '.join(writers)}.")
+    return writers[path.suffix.lower()]
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[IO[bytes]]:
+    if not path.parent.is_dir():
+        raise InputError(f"The output's folder {path.parent} does not exist.")
+    with tempfile.TemporaryDirectory(prefix=".onnxjit-", dir=path.parent) as folder:
+        with open(partial := Path(folder, path.name), "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+
+
+def _write_parquet(file: IO[bytes], parts: Parts) -> None:
+    _write_tables(parquet.ParquetWriter, file, (_table(*part) for part in parts))
+
+
+def _write_csv(file: IO[bytes], parts: Parts) -> None:
+    def as_text(table: Any) -> Any:
+        columns = [_inert(c) if pa.types.is_string(c.type) else c for c in table.columns]
+        return pa.table(columns, _inert(pa.array(table.column_names)).to_pylist())
+
+    _write_tables(csv.CSVWriter, file, (as_text(_table(*part)) for part in parts))
+
+
+def _inert(texts: Any) -> Any:
+    """With an apostrophe before whatever would be a formula."""
+    is_formula, is_number = (pc.match_substring_regex(texts, p) for p in (_FORMULA, _NUMBER))
+    marked = pc.utf8_replace_slice(texts, 0, 0, "'")
+    return pc.if_else(pc.and_not(is_formula, is_number), marked, texts)
+
+
+def _write_tables(open_writer: Any, file: IO[bytes], tables: Iterator[Any]) -> None:
+    first = next(tables)
+    try:
+        with open_writer(file, first.schema) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
+    except (pa.ArrowException, ValueError) as error:
+        raise InputError(str(error)) from None
+
+
+def _table(kept: Mapping[str, Any], results: Mapping[str, Any]) -> Any:
+    """An output of several values a row gives a column for each, named by class or by number."""
+    columns = dict(kept)
+    for name, result in results.items():
+        y = np.asarray(result, wide(result.dtype) if _is_narrow(result) else None)
+        y = y.reshape(len(y), int(np.prod(y.shape[1:])))
+        if y.shape[1] > MOST_COLUMNS:
+            raise InputError(f"output {name!r} has {y.shape[1]:,} values a row. Write it to .npy.")
+        suffixes = result.classes if isinstance(result, Scores) else range(y.shape[1])
+        for suffix, column in zip(suffixes, y.T, strict=True):
+            title = name if y.shape[1] == 1 else f"{name}_{suffix}"
+            while title in columns:
+                title += "_"
+            columns[title] = pa.array(column, pa.string() if y.dtype == STRING else None)
+    return pa.table(columns)
+
+
+def _is_narrow(result: Any) -> bool:
+    return isinstance(result, np.ndarray) and is_narrow(result.dtype)
+
+
+def _write_array(file: IO[bytes], parts: Parts) -> None:
+    """The header is written again at the end. NumPy leaves room in it for the number of rows."""
+    header: dict[str, Any] = {}
+    for kept, results in parts:
+        y, *others = (np.asarray(y, order="C") for y in results.values())
+        if others or kept or y.dtype.kind not in "biuf":
+            raise InputError(
+                f"A .npy file holds one array of numbers, not {[*kept, *results]}. "
+                "Write .csv or .parquet, or choose one with --outputs."
+            )
+        if not header:
+            header = np.lib.format.header_data_from_array_1_0(y) | {"shape": (0, *y.shape[1:])}
+            np.lib.format.write_array_header_1_0(file, header)
+        if y.shape[1:] != header["shape"][1:]:
+            raise InputError("The output's rows differ in length from one batch to the next.")
+        header["shape"] = header["shape"][0] + len(y), *y.shape[1:]
+        file.write(y.tobytes())
+    file.seek(0)
+    np.lib.format.write_array_header_1_0(file, header)

@@ -1,0 +1,68 @@
+"""Model packages, as Oracle Machine Learning Services defines them."""
+
+from __future__ import annotations
+
+import os
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from onnxjit.compiler import Options, build
+from onnxjit.errors import InputError, ModelError
+from onnxjit.frontend.load import load
+from onnxjit.packages.contents import read_contents
+from onnxjit.packages.images import Images, is_image_files
+from onnxjit.packages.rules import Outputs, function_of, images_of
+from onnxjit.packages.tasks import Task
+from onnxjit.runtime.function import Function
+
+
+class Package:
+    """A compiled model with what its outputs mean. `load_package` makes one."""
+
+    def __init__(
+        self, model: Function, metadata: dict[str, Any], task: Task, images: Images | None
+    ) -> None:
+        self.model, self.metadata, self.function = model, metadata, function_of(metadata)
+        self._task, self._images = task, images
+
+    def score(self, rows: Any, top: int | None = None) -> Any:
+        """For each row: its best `top` labels or clusters, its value, or its features.
+
+        `rows` is whatever `model` takes as one argument, or a list of image files.
+        """
+        if top is not None and not (isinstance(top, Integral) and top > 0):
+            raise InputError(f"top must be None or a whole number from 1, not {top!r}.")
+        if not (self._images and is_image_files(rows)):
+            return self._task.finish(self._outputs(rows), top)
+        batches = map(self._outputs, self._images.batches(rows))
+        scored = [row for outputs in batches for row in self._task.finish(outputs, top)]
+        return scored if self.function == "classification" else np.array(scored)
+
+    def __repr__(self) -> str:
+        return f"<onnxjit.Package for {self.function}, of {self.model!r}>"
+
+    def _outputs(self, rows: Any) -> dict[str, Any]:
+        results, ports = self.model(rows), self.model.outputs
+        names = (port.name for port in ports)
+        return dict(zip(names, results if len(ports) > 1 else [results], strict=True))
+
+
+def load_package(path: str | os.PathLike[str], **options: Any) -> Package:
+    """Validates and compiles a zip or folder of one .onnx file, metadata.json and label.txt.
+
+    `options` are those of `compile`, less `outputs`.
+    """
+    if "outputs" in options:
+        raise InputError("A package's metadata.json chooses its outputs.")
+    try:
+        contents = read_contents(path)
+        function_of(contents.metadata)
+        model = load(contents.model)
+        compiled = build(model, Options(**options))
+        images = images_of(contents.metadata, compiled.inputs)
+        task = Outputs(contents.metadata, model.graph, compiled.outputs).task(contents.labels)
+        return Package(compiled, contents.metadata, task, images)
+    except ModelError as error:
+        raise ModelError(f"Cannot load the package {os.fspath(path)}: {error}") from error.__cause__

@@ -1,0 +1,53 @@
+"""Runs the manual's examples."""
+
+import re
+import shlex
+from pathlib import Path
+
+import onnx
+import pytest
+
+from onnxjit.cli import main, timing
+from tests.support.models import parse
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def blocks(page, language):
+    found = re.findall(rf"(?s)```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"))
+    assert found
+    return found
+
+
+@pytest.fixture(autouse=True)
+def an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", ["tables.md", "numba.md", "packages.md", "clusters.md"])
+def test_python_examples(page):
+    """Spark's is left out, since it needs Java and 400 MB."""
+    code = "\n".join(block for block in blocks(page, "python") if "pyspark" not in block)
+    assert "assert " in code
+    exec(compile(code, page, "exec"), {"__name__": "example"})
+
+
+def test_command_line_examples(monkeypatch):
+    monkeypatch.setattr(timing, "TURN_SECONDS", 0.001)
+    onnx.save(parse("(float[N, 1] age) => (y) { y = Neg(age) }"), "model.onnx")
+    Path("people.csv").write_text("id,age\n7,41\n")
+    for line in "".join(blocks("command-line.md", "sh")).splitlines():
+        assert main(shlex.split(line, comments=True)[1:]) == 0
+    assert Path("scores.csv").read_text().split() == ['"id","y"', '"7",-41']
+
+
+def test_links_lead_somewhere():
+    for page in DOCS.parent / "README.md", *DOCS.glob("*.md"):
+        for file, anchor in re.findall(
+            r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
+        ):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
+                assert anchor in [h.replace(" ", "-") for h in headings], (page.name, anchor)
