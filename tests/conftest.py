@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -6,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+gc.set_threshold(100_000)  # compiling makes many objects, and a worker already holds millions
 
 # Workers and child processes inherit the folder, so a kernel compiles once for the whole run.
 if "ONNXJIT_TEST_CACHE" not in os.environ:

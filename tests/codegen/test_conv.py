@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -15,6 +15,7 @@ from onnxjit.ir.graph import Constant, Value
 from onnxjit.ir.matmul import no_epilogue
 from onnxjit.ir.sizes import Symbol
 from onnxjit.ir.types import TensorType
+from tests.support.effort import examples
 from tests.support.launches import run_launches
 from tests.support.models import normal
 
@@ -53,7 +54,7 @@ WINDOWS = st.builds(
 )
 
 
-@settings(max_examples=40)
+@examples(40)
 @given(
     windows=st.lists(WINDOWS, min_size=1, max_size=3),
     channels=st.sampled_from(
@@ -107,7 +108,7 @@ def test_taps_that_lie_end_to_end_across_axes():
 
 
 @pytest.mark.parametrize(("side", "taps", "bound"), [(2, 3, 1e-5), (4, 3, 2e-5), (2, 5, 2e-5)])
-@settings(max_examples=6)
+@examples(6)
 @given(
     inputs=st.sampled_from([3, 16, 37]),
     outputs=st.sampled_from([5, 48, 70]),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import onnxjit
@@ -11,6 +11,7 @@ from onnxjit.codegen.cpu.sweeps import Sweeps
 from onnxjit.codegen.cpu.walks import Walks
 from onnxjit.ir.forest import Forest
 from tests.support import forests
+from tests.support.effort import examples
 from tests.support.launches import run_launches
 from tests.support.models import chain, optimized
 
@@ -48,7 +49,7 @@ def voter(rng, choices, most=1):
 
 
 @DTYPES
-@settings(max_examples=40)
+@examples(40)
 @given(
     seed=st.integers(0, 2**32),
     sizes=st.lists(st.integers(1, 10), min_size=1, max_size=30),
@@ -70,7 +71,7 @@ def test_every_mode_at_every_threshold(dtype, seed, sizes, rows, targets, vector
 
 @DTYPES
 @pytest.mark.parametrize(("code", "aggregate"), [(1, "SUM"), (2, "MIN"), (3, "MAX")])
-@settings(max_examples=10)
+@examples(10)
 @given(seed=st.integers(0, 2**32))
 def test_sets_under_each_aggregate(dtype, code, aggregate, seed):
     rng = np.random.default_rng(seed)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from onnxjit.codegen.cpu.steps import steps
@@ -13,6 +13,7 @@ from onnxjit.ir.scalars import SCALARS
 from onnxjit.ir.sizes import Symbol
 from onnxjit.ir.types import BOOL, DTYPES, FLOAT32, STRING, TensorType
 from onnxjit.ir.views import Concat
+from tests.support.effort import examples
 from tests.support.launches import run_launches
 from tests.support.models import assert_same, normal, optimized, parse
 
@@ -81,7 +82,7 @@ def test_scalars_wrap_as_vectors_do(op, code):
             check(node, np.array(a), np.array(b))
 
 
-@settings(max_examples=40)
+@examples(40)
 @given(st.data(), st.lists(SIZES, min_size=1, max_size=3), st.sampled_from([0, 1, 5, 37]))
 def test_strided_and_broadcast_loads(data, inner, rows):
     shape = data.draw(st.permutations([N, *inner]))
@@ -97,7 +98,7 @@ def test_strided_and_broadcast_loads(data, inner, rows):
     check(builder.nodes[0], *arrays)
 
 
-@settings(max_examples=40)
+@examples(40)
 @given(
     st.data(),
     st.lists(SIZES, min_size=1, max_size=2),

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from onnxjit.codegen.cpu.steps import steps
+from tests.support.effort import examples
 from tests.support.launches import run_launches
 from tests.support.models import normal, optimized, parse
 
@@ -18,7 +19,7 @@ def run(model, **inputs):
     return run_launches(node, [launch for (launch,) in steps(node, {})], *operands)[0]
 
 
-@settings(max_examples=30)
+@examples(30)
 @given(
     depth=st.sampled_from([0, 1, 7, 64, 600]),
     columns=st.sampled_from([1, 2, 3, 16, 17, 48, 64, 65, 130]),
@@ -46,7 +47,7 @@ def test_packed_weights_with_an_epilogue(depth, columns, name, counts):
     ("left", "right"),
     [("M, K", "K, N"), ("B, M, K", "B, K, N"), ("B, 1, M, K", "1, 3, K, N"), ("B, M, K", "K, 64")],
 )
-@settings(max_examples=15)
+@examples(15)
 @given(sizes=st.fixed_dictionaries({name: st.integers(0, 70) for name in "MKN"}))
 def test_operands_that_vary(left, right, sizes):
     model = parse(f"(float[{left}] a, float[{right}] b) => (y) {{ y = MatMul(a, b) }}")

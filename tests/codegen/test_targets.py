@@ -1,4 +1,7 @@
-"""The kernel tests again, for other processors. numba reads its target once a process."""
+"""The kernel tests again, for other processors. numba reads its target once a process.
+
+They get a quarter of the examples, to keep the run short. ONNXJIT_TEST_DIVISOR=1 gives them all.
+"""
 
 import os
 import subprocess
@@ -8,43 +11,36 @@ from pathlib import Path
 import pytest
 
 from onnxjit.codegen.cpu import machine
+from tests.support.effort import DIVISOR
 
 AVX2 = "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt"
-TARGETS = {
-    "generic": ("generic", "", True),
-    "AVX2": ("haswell", AVX2, machine.AVX2),
-    "AVX-512 without byte permutes": (
-        "skylake-avx512",
-        f"{AVX2},+avx512f,+avx512bw,+avx512dq,+avx512vl",
-        machine.AVX512,
-    ),
-}
-FILES = [
-    "test_forests.py",
-    "test_loops.py",
-    "test_conv.py",
-    "test_matmul.py",
-    "test_transcendental.py",
+AVX512 = f"{AVX2},+avx512f,+avx512bw,+avx512dq,+avx512vl"
+FORESTS = ["test_forests.py"]
+OTHERS = ["test_loops.py", "test_conv.py", "test_matmul.py", "test_transcendental.py"]
+
+# Each runs on a processor that can do more, since the other tests cover the processor's own.
+TARGETS = [
+    ("generic", "", True, FORESTS + OTHERS),
+    ("haswell", AVX2, machine.AVX512, FORESTS + OTHERS),
+    ("skylake-avx512", AVX512, machine.BYTE_PERMUTES, FORESTS),  # only forests permute bytes
 ]
 
 
-@pytest.mark.parametrize("file", FILES)
-@pytest.mark.parametrize("target", TARGETS)
-def test_other_target(target, file):
-    name, features, runnable = TARGETS[target]
-    if not runnable:
-        pytest.skip(f"this processor cannot run {target}")
+@pytest.mark.parametrize(
+    ("name", "features", "is_lesser", "files"),
+    [
+        pytest.param(name, features, is_lesser, files, id=f"{name}-{len(files)}")
+        for name, features, is_lesser, every in TARGETS
+        for files in filter(None, (every[:1], every[1:]))
+    ],
+)
+def test_other_target(name, features, is_lesser, files):
+    if not is_lesser:
+        pytest.skip(f"this processor is no better than {name}")
     result = subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "pytest",
-            "-qx",
-            "-p",
-            "no:cacheprovider",
-            Path(__file__).with_name(file),
-        ],
-        env=os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features},
+        [sys.executable, "-m", "pytest", "-qx", "-pno:cacheprovider", *files],
+        cwd=Path(__file__).parent,
+        env={DIVISOR: "4"} | os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features},
         capture_output=True,
         text=True,
     )

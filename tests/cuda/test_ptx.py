@@ -1,5 +1,6 @@
 """Compiles the kernels that an H100 would be given, which takes no GPU."""
 
+import importlib
 import re
 
 import numpy as np
@@ -45,16 +46,31 @@ def compiled(kernel, capability=(9, 0)):
     return text, report
 
 
-@pytest.mark.parametrize("capability", [(8, 0), (9, 0)], ids=["sm_80", "sm_90"])
+@pytest.fixture
+def lowered_once(monkeypatch):
+    """numba's share, which is most of the time, is the same for every capability."""
+    compiler, last = importlib.import_module("numba.cuda.compiler"), []
+    lower = compiler._compile_pyfunc_with_fixup
+
+    def once(*arguments, **options):
+        last[:] = last or [lower(*arguments, **options)]
+        return last[0]
+
+    monkeypatch.setattr(compiler, "_compile_pyfunc_with_fixup", once)
+    return last
+
+
 @pytest.mark.parametrize("name", JOBS)
-def test_benchmark_kernels_stay_in_float32_and_in_registers(name, capability):
+def test_benchmark_kernels_stay_in_float32_and_in_registers(name, lowered_once):
     job = JOBS[name]
     model = job.build()
     for kernel in set().union(*(kernels(model, rows(n, *job.row)) for n in job.targets)):
-        text, report = compiled(kernel, capability)
-        assert " 0 bytes stack frame, 0 bytes spill stores" in report, kernel.source
-        # A forest adds its leaves in float64, as on the CPU.
-        assert bool(FLOAT64_ARITHMETIC.search(text)) == ("forest" in name), kernel.source
+        lowered_once.clear()
+        for capability in (8, 0), (9, 0):
+            text, report = compiled(kernel, capability)
+            assert " 0 bytes stack frame, 0 bytes spill stores" in report, kernel.source
+            # A forest adds its leaves in float64, as on the CPU.
+            assert bool(FLOAT64_ARITHMETIC.search(text)) == ("forest" in name), kernel.source
 
 
 def test_a_large_product_loads_quads_and_unrolls_its_slab():
