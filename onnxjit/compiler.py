@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import pickle
 import re
 from collections.abc import Callable, Hashable, Sequence
 from numbers import Integral
@@ -114,12 +115,7 @@ def unpickle(version: int, contents: dict[str, Any]) -> Function:
 
     A cluster sends a function again with each task, so the latest few are kept.
     """
-    digest = hashlib.sha256(
-        repr((version, contents["options"], list(contents["external"]))).encode()
-    )
-    for part in contents["model"], *contents["external"].values():
-        digest.update(part)
-    key = digest.digest(), registry.fingerprint()
+    key = hashlib.sha256(pickle.dumps((version, contents))).digest(), registry.fingerprint()
     with compiling("reading the model"):
         function = _unpickled.pop(key, None) or build(*unpickled(version, contents))
         return remember(_unpickled, key, function, MOST_UNPICKLED)

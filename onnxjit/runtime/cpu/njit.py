@@ -49,6 +49,7 @@ def as_njit(specializer: Specializer, ports: Sequence[Port]) -> Callable[..., An
         program: guard
         for guard, program in specializer.variants
         if [kind.dtype for kind in _types(guard)] == [port.dtype for port in ports]
+        if all(isinstance(stage, KernelStage) for stage in program.stages)
     }
     if tuple(variants) not in _made:
         _made[tuple(variants)] = _entry(ports, variants)
