@@ -134,13 +134,12 @@ def test_a_long_loop_answers_an_interrupt():
 
 
 def test_a_graph_of_twenty_thousand_nodes():
-    nodes = [helper.make_node("Identity", ["X"], ["v0"])]
+    nodes, x = [helper.make_node("Identity", ["X"], ["v0"])], np.int32([[1, 2, 3]])
+    want = x
     for n in range(1, 20_000):
-        kind, others = [("Neg", []), ("Add", ["X"]), ("Identity", []), ("Identity", [])][n % 4]
-        nodes.append(helper.make_node(kind, [f"v{n - 1}", *others], [f"v{n}"]))
-    want = x = np.int32([[1, 2, 3]])
-    for n in range(1, 20_000):
-        want = [-want, want + x, want, want][n % 4]
+        kind = {0: "Add", 1: "Neg"}.get(n % 7, "Flatten")
+        nodes.append(helper.make_node(kind, [f"v{n - 1}", *["X"] * (kind == "Add")], [f"v{n}"]))
+        want = {"Add": want + x, "Neg": -want}.get(kind, want)
     np.testing.assert_array_equal(onnxjit.compile(chain(nodes, x, ["v19999"]))(x), want)
 
 

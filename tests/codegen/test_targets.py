@@ -1,6 +1,7 @@
 """The kernel tests again, for other processors. numba reads its target once a process.
 
-They get a quarter of the examples, to keep the run short. ONNXJIT_TEST_DIVISOR=1 gives them all.
+To keep the run short they get a quarter of the examples, and forests get only float32 rows.
+ONNXJIT_TEST_DIVISOR=1 gives them all.
 """
 
 import os
@@ -37,8 +38,9 @@ TARGETS = [
 def test_other_target(name, features, is_lesser, files):
     if not is_lesser:
         pytest.skip(f"this processor is no better than {name}")
+    chosen = [] if os.environ.get(DIVISOR) == "1" or files != FORESTS else ["-k", "not float64"]
     result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-qx", "-pno:cacheprovider", *files],
+        [sys.executable, "-m", "pytest", "-qx", "-pno:cacheprovider", *chosen, *files],
         cwd=Path(__file__).parent,
         env={DIVISOR: "4"} | os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features},
         capture_output=True,

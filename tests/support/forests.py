@@ -41,6 +41,7 @@ def grow(rng, leaves, features, modes, values, votes):
     """A tree of random shape. Equality tests come in chains that share their true child."""
     if leaves == 1:
         return Leaf(votes())
+    values = np.asarray(values)
     left = int(rng.integers(1, leaves))
     true, false = (grow(rng, n, features, modes, values, votes) for n in (left, leaves - left))
     feature, mode = int(rng.integers(features)), str(rng.choice(modes))

@@ -22,6 +22,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from onnxjit.codegen import cache
 from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.kernel import Kernel
+from onnxjit.codegen.typing_memo import memoised
 
 DIRECT_ARGUMENTS = 3  # in the C entry point; a fourth points to a block of all the others
 
@@ -82,9 +83,10 @@ def _lowered(kernel: Kernel, symbol: str) -> llvm.ModuleRef:
     flags.error_model = "numpy"
     typing, target = registry.cpu_target.typing_context, registry.cpu_target.target_context
     library = _Collector(target.codegen())
-    result = compiler.compile_extra(
-        typing, target, namespace[kernel.name], parameters, numba.int64, flags, {}, library
-    )
+    with memoised(typing):
+        result = compiler.compile_extra(
+            typing, target, namespace[kernel.name], parameters, numba.int64, flags, {}, library
+        )
     (module,) = library.modules
     _add_entry(module, module.get_global(result.fndesc.llvm_func_name), symbol)
     return llvm.parse_assembly(str(module))
