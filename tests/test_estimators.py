@@ -140,3 +140,14 @@ def test_what_cannot_be_converted(monkeypatch):
     monkeypatch.setitem(sys.modules, "skl2onnx", None)
     with pytest.raises(onnxjit.UnsupportedError, match=r"onnxjit\[estimators\]"):
         onnxjit.from_estimator(linear_model.Ridge(), X)
+
+
+def test_xgboost_on_flags_and_categories():
+    flags = FRAME.assign(c=CLASS > 0)
+    model = xgboost.XGBRegressor(**XGBOOST).fit(flags, VALUE)
+    got = onnxjit.from_estimator(model, flags)(flags).ravel()
+    np.testing.assert_allclose(got, model.predict(flags), atol=1e-5)
+    categories = FRAME.assign(c=pd.Categorical(CLASS * 10))
+    model = xgboost.XGBRegressor(**XGBOOST, enable_categorical=True).fit(categories, VALUE)
+    with pytest.raises(onnxjit.UnsupportedError, match="categorical splits"):
+        onnxjit.from_estimator(model, categories)

@@ -44,6 +44,7 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading tables").add_argument
     add("--columns", type=names, default=[], metavar="A,B", help="those for the model, in order")
     add("--decimal", choices=[".", ","], default=".", metavar="MARK", help="'.' (default) or ','")
+    add("--trim", action=argparse.BooleanOptionalAction, help="spaces around text (default: ask)")
     add("--separator", metavar="MARK", help="between cells (default: detected)")
     add("--skip", type=int, metavar="N", help="lines above the header (default: detected)")
     add("--header", action=argparse.BooleanOptionalAction, help="default: detected")
@@ -51,7 +52,8 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
 
 def open_reader(arguments: argparse.Namespace, model: Function, takes_images: bool) -> Reader:
     path = Path(arguments.input)
-    path.stat()  # raises the system's own error
+    if not path.stat().st_size and path.is_file():
+        raise InputError("it is empty.")
     if path.is_dir() or path.suffix.lower() in IMAGES:
         if not takes_images:
             raise InputError("only a package for images scores an image or a folder.")

@@ -24,14 +24,14 @@ PARQUET = ".parquet", ".pq"
 
 _NO_NUMBER = pa.array(["", "na", "n/a", "#n/a", "null", "none"])
 _TITLE = "If a title stands above the header, pass --skip with its number of lines."
-_RAGGED = "Do all its lines have the same number of cells?"
+_RAGGED = "Do all its lines have the same number of cells, and the same ending?"
 
 
 class TableReader(Reader):
     """CSV is read as text, so that no type rests on a sample, and an id keeps its zeros."""
 
     def __init__(self, path: Path, model: Function, arguments: argparse.Namespace) -> None:
-        self._decimal, self._advice = arguments.decimal, ""
+        self._decimal, self._trim, self._advice = arguments.decimal, arguments.trim, ""
         self._is_csv = path.suffix.lower() not in PARQUET
         self._database = duckdb.connect(config={"autoinstall_known_extensions": False})
         self._database.execute("set enable_progress_bar = false")
@@ -98,7 +98,9 @@ class TableReader(Reader):
         for name, dtype in self._types.items():
             assert dtype is not None
             column = batch[name]
-            if self._is_csv and dtype != STRING:
+            if self._is_csv and dtype == STRING:
+                column = self._texts(name, column, done)
+            elif self._is_csv:
                 column = self._numbers(name, column, dtype, done)
             if column.null_count and wide(dtype).kind != "f":
                 row = done + pc.index(column.is_null(), True).as_py() + 1
@@ -108,6 +110,16 @@ class TableReader(Reader):
                 )
             given[name] = column
         return Batch(len(batch), pa.table(given), {name: batch[name] for name in self._kept})
+
+    def _texts(self, name: str, texts: Any, done: int) -> Any:
+        """A model may have been fit with the spaces or without, and takes either in silence."""
+        trimmed = pc.utf8_trim_whitespace(texts)
+        if self._trim is None and (row := pc.index(pc.equal(texts, trimmed), False).as_py()) >= 0:
+            raise InputError(
+                f"column {name!r} holds {texts[row].as_py()!r} in row {done + row + 1:,}. "
+                "Pass --trim to drop the spaces around text, or --no-trim to keep them."
+            )
+        return trimmed if self._trim else texts
 
     def _numbers(self, name: str, texts: Any, dtype: DType, done: int) -> Any:
         kind = pa.int64() if dtype.kind in "iu" else pa.float64()
@@ -126,7 +138,8 @@ class TableReader(Reader):
         except pa.ArrowInvalid:
             row = next(row for row, cell in enumerate(plain) if not _casts(cell, kind))
         text = texts[row].as_py()
-        advice = " For decimal commas, pass --decimal ','." * ("," in text and self._decimal == ".")
+        advice = " Remove any thousands separators, and pass --decimal ',' for decimal commas."
+        advice *= "," in text
         raise InputError(
             f"column {name!r} holds {text!r} in row {done + row + 1:,}, "
             f"but the model needs {dtype_name(dtype)}.{advice}"

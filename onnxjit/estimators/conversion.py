@@ -83,9 +83,13 @@ def _lightgbm(estimator: Any, rows: Any) -> onnx.ModelProto:
 def _xgboost(estimator: Any, rows: Any) -> onnx.ModelProto:
     from onnxmltools import convert_xgboost
 
-    estimator = copy.deepcopy(estimator)  # the converter reads only features that have no names
+    estimator = copy.deepcopy(estimator)  # the converter reads only features with no name or type
     booster = estimator.get_booster() if hasattr(estimator, "get_booster") else estimator
-    booster.feature_names = None
+    if "c" in (booster.feature_types or ()):
+        raise UnsupportedError(
+            "XGBoost's converter lacks categorical splits. Encode the categories."
+        )
+    booster.feature_names = booster.feature_types = None
     return convert_xgboost(estimator, initial_types=_matrix(rows))
 
 

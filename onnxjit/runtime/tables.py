@@ -171,12 +171,20 @@ def _stack(port: Port, frame: Any, names: Sequence[Hashable]) -> Array:
     shape, dtype = _shape(port, len(frame), len(names)), _dtype(port)
     if len(names) > 1 and dtype.kind == "f":
         block = frame if frame.columns == names else frame[:, list(map(frame.columns.index, names))]
-        if all(kind.is_float() for kind in block.schema.dtypes()):  # whose nulls come out as NaN
-            return np.asarray(block.to_numpy(), dtype, "C")
+        if (matrix := _whole(block)) is not None:
+            return np.asarray(matrix, dtype, "C")
     columns = np.empty((len(names), len(frame)), dtype)
     for place, name in enumerate(names):
         columns[place] = _column(port, name, frame.get_column(name))
     return np.ascontiguousarray(columns.T).reshape(shape)
+
+
+def _whole(frame: Any) -> Array | None:
+    """The frame in one step, if it holds plain numbers and its nulls come out as NaN."""
+    if frame.implementation.is_pandas():  # whose schema takes far longer than its values
+        matrix = frame.to_native().to_numpy()
+        return matrix if matrix.dtype.kind in "biuf" else None
+    return frame.to_numpy() if all(kind.is_float() for kind in frame.schema.dtypes()) else None
 
 
 def _column(port: Port, name: Hashable, series: Any) -> Array:

@@ -41,6 +41,7 @@ def score(cli):
     [
         (CLEAN, ""),
         (CLEAN, "--batch 2"),
+        (CLEAN.replace(",", ", "), "--trim"),
         (CLEAN.replace(",", ";"), ""),
         (CLEAN.replace(",", "\t"), ""),
         ("\ufeff" + CLEAN.replace("\n", "\r\n"), ""),
@@ -67,7 +68,8 @@ def test_tables_as_people_save_them(score, text, options):
         (CLEAN.replace("NA,0", "NA"), "same number of cells"),
         (CLEAN.replace("01,1", "01,1,9"), "same number of cells"),
         (CLEAN.replace("Oslo", "Tromsø").encode("cp1252"), "not utf-8"),
-        ("", "is missing"),
+        ("", "it is empty"),
+        (CLEAN.replace("NA", " NA"), "holds ' NA' in row 2. Pass --trim"),
     ],
 )
 def test_a_fault_is_named_and_the_old_output_stays(score, text, message):
