@@ -159,3 +159,18 @@ def test_strict_precision_turns_winograd_off():
     model = parse("(float[N, 32, 40, 40] x) => (y) { y = Conv(x, w) }", w=normal(32, 32, 3, 3))
     assert "Winograd" in onnxjit.compile(model).explain()
     assert "Winograd" not in onnxjit.compile(model, precision="strict").explain()
+
+
+@pytest.mark.parametrize(
+    ("node", "constants", "given", "shape"),
+    [
+        ('Pad<mode = "edge">(x, k)', [0, 0, 1, 1, 0, 0, 1, 1], (0, 2, 3, 3), (0, 2, 5, 5)),
+        ('Resize<mode = "linear">(x, "", k)', np.float32([1, 1, 2, 2]), (1, 2, 0, 3), (1, 2, 0, 6)),
+        ("Conv<group = 2>(x, k)", np.ones((4, 0, 1, 1), "f4"), (1, 0, 3, 3), (1, 4, 3, 3)),
+    ],
+    ids=["pad", "resize", "conv"],
+)
+def test_empty_images(node, constants, given, shape):
+    model = parse(f"(float[N, {given[1]}, H, W] x) => (y) {{ y = {node} }}", k=constants)
+    y = onnxjit.compile(model)(np.ones(given))
+    np.testing.assert_array_equal(y, np.zeros(shape, np.float32), strict=True)

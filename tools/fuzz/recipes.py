@@ -98,6 +98,8 @@ def reduce(g: Growth) -> None:
     x = g.some("if")
     op = g.pick(REDUCTIONS + ["ReduceMean", "ReduceL2", "ReduceLogSumExp"] * (x.dtype.kind == "f"))
     axes = sorted({g.below(x.rank) for _ in range(g.pick([1, 1, 2]))})
+    if op == "ReduceMean" and not all(array.size for array in x.arrays):
+        raise Rejected  # the standard leaves the mean of nothing open
     g.apply(op, x, axes, keepdims=g.below(2))
 
 
@@ -149,8 +151,11 @@ def slice_(g: Growth) -> None:
 @recipe(2)
 def concat(g: Growth) -> None:
     x = g.some()
-    others = (g.some(x.dtype.kind, [x.rank]) for _ in range(g.pick([1, 2])))
-    g.apply("Concat", x, *others, axis=_axis(g, x))
+    parts, axis = [x, *(g.some(x.dtype.kind, [x.rank]) for _ in range(g.pick([1, 2])))], _axis(g, x)
+    for arrays in zip(*(part.arrays for part in parts), strict=True):
+        if len({tuple(np.delete(array.shape, axis)) for array in arrays}) > 1:
+            raise Rejected  # which onnxruntime lets pass if the odd one is empty
+    g.apply("Concat", *parts, axis=axis)
 
 
 @recipe()

@@ -46,7 +46,7 @@ class DirectWriter:
         self.channels = self.depth * node.op.groups
         # Small groups that keep their size sit side by side in a vector.
         native = machine.VECTOR_BYTES // self.x.dtype.itemsize
-        small = node.op.groups > 1 and self.depth < native and native % self.depth == 0
+        small = node.op.groups > 1 and 0 < self.depth < native and native % self.depth == 0
         self.depthwise = small and outputs == self.channels
         self.groups = 1 if self.depthwise else node.op.groups
         self.columns = outputs // self.groups  # of one group

@@ -46,7 +46,9 @@ def pad_axis(
         x.facts.require(at_least(length, 0), f"axis {axis} has too little to crop")
         shape = (*x.shape[:axis], length, *x.shape[axis + 1 :])
         return x.tracer.build(shape, lambda *_: _fill(x, value))
-    x.facts.require(at_least(size, int(mode != "constant")), f"axis {axis} has too little to pad")
+    low, high = before + start, after + end
+    is_read = mode != "constant" and (low, high) != (0, 0)
+    x.facts.require(at_least(size, int(is_read)), f"axis {axis} has too little to pad")
     inner = strided(x, {axis: (start, 1, size)}) if (start, end) != (0, 0) else x
 
     def border(first: Size, count: Size) -> Tensor:
@@ -57,7 +59,6 @@ def pad_axis(
 
         return x.tracer.build((*x.shape[:axis], count, *x.shape[axis + 1 :]), element)
 
-    low, high = before + start, after + end
     parts = [border(-low, low)] if low != 0 else []
     return concat(*parts, inner, *([border(size, high)] if high != 0 else []), axis=axis)
 

@@ -100,7 +100,11 @@ def resize(
         stretches = [replace(s, region=region) for s, region in regions]
     stretches = [s for s in stretches if not _is_identity(x, s)]
     for stretch in stretches:
-        x.facts.require(at_least(stretch.old, 1), f"axis {stretch.axis} is empty")
+        if not x.facts.decide(at_least(stretch.old, 1), likely=True):
+            x.facts.require(at_least(0, stretch.new), f"axis {stretch.axis} is empty")
+            new = {s.axis: s.new for s in stretches}
+            shape = (new.get(axis, size) for axis, size in enumerate(x.shape))
+            return x.tracer.build(shape, lambda *_: const(0, x.dtype))
 
     if mode == "nearest":
         y = _nearest(x, stretches, transform, attributes["nearest_mode"])
