@@ -103,8 +103,8 @@ def resize(
         if not x.facts.decide(at_least(stretch.old, 1), likely=True):
             x.facts.require(at_least(0, stretch.new), f"axis {stretch.axis} is empty")
             new = {s.axis: s.new for s in stretches}
-            shape = (new.get(axis, size) for axis, size in enumerate(x.shape))
-            return x.tracer.build(shape, lambda *_: const(0, x.dtype))
+            empty = (new.get(axis, size) for axis, size in enumerate(x.shape))
+            return x.tracer.build(empty, lambda *_: const(0, x.dtype))
 
     if mode == "nearest":
         y = _nearest(x, stretches, transform, attributes["nearest_mode"])
