@@ -11,6 +11,7 @@ from onnxjit.compiler import Options, build, pickled, unpickled
 from onnxjit.errors import DeviceError, InputError
 from onnxjit.frontend.load import ModelSource, load
 from onnxjit.frontend.model import Declaration, Model
+from onnxjit.runtime.outputs import listed
 from onnxjit.scores import Scores
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -83,8 +84,7 @@ class InferenceSession:
         except KeyError as error:
             known = list(self._places)
             raise InputError(f"The model has no output {error}. Its outputs are {known}.") from None
-        result = self._function(input_feed)
-        results = list(result) if len(self._outputs) > 1 else [result]
+        results = listed(self._function(input_feed))
         chosen = [results[place] for place in places] or results
         return [item.tolist() if type(item) is Scores else item for item in chosen]
 

@@ -23,6 +23,7 @@ from onnxjit.extras import needs
 from onnxjit.packages import Package, load_package
 from onnxjit.packages.contents import is_package
 from onnxjit.runtime.function import Function
+from onnxjit.runtime.outputs import listed
 from onnxjit.scores import Scores
 
 BATCH_ELEMENTS, MOST_ROWS = 1 << 20, 1 << 16
@@ -108,7 +109,7 @@ def _batch_size(model: Function) -> int:
 
 
 def _results(model: Function, given: Any) -> dict[str, Any]:
-    results = model(given) if len(model.outputs) > 1 else [model(given)]
+    results = listed(model(given))
     return {port.name: y for port, y in zip(model.outputs, results, strict=True)}
 
 

@@ -11,13 +11,13 @@ import numpy as np
 from onnxjit.estimators.conversion import library_of
 from onnxjit.ir.types import Array
 from onnxjit.runtime.function import Function
+from onnxjit.runtime.outputs import listed
 
 TOLERANCE = 1e-4  # of a value, plus the usual magnitude in its column; float32 stays well within it
 
 
 def difference(estimator: Any, function: Function, rows: Any) -> str | None:
-    results = function(rows)
-    outputs = list(results) if len(function.outputs) > 1 else [results]
+    outputs = listed(function(rows))
     pairs = [
         (method, np.reshape(ours, (len(rows), -1)), np.reshape(theirs, (len(rows), -1)))
         for method, ours, theirs in _counterparts(estimator, outputs, rows)

@@ -55,6 +55,10 @@ class TensorType:
     def size(self) -> Size:
         return sizes.product(self.shape)
 
+    @property
+    def nbytes(self) -> Size:
+        return self.size * self.dtype.itemsize
+
     def __str__(self) -> str:
         return dtype_name(self.dtype) + sizes.show(self.shape)
 

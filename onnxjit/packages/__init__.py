@@ -16,6 +16,7 @@ from onnxjit.packages.images import Images, is_image_files
 from onnxjit.packages.rules import Outputs, function_of, images_of
 from onnxjit.packages.tasks import Task
 from onnxjit.runtime.function import Function
+from onnxjit.runtime.outputs import listed
 
 
 class Package:
@@ -44,9 +45,8 @@ class Package:
         return f"<onnxjit.Package for {self.function}, of {self.model!r}>"
 
     def _outputs(self, rows: Any) -> dict[str, Any]:
-        results, ports = self.model(rows), self.model.outputs
-        names = (port.name for port in ports)
-        return dict(zip(names, results if len(ports) > 1 else [results], strict=True))
+        pairs = zip(self.model.outputs, listed(self.model(rows)), strict=True)
+        return {port.name: y for port, y in pairs}
 
 
 def load_package(path: str | os.PathLike[str], **options: Any) -> Package:

@@ -39,5 +39,10 @@ def outputs_type(names: tuple[str, ...]) -> type[Outputs]:
     return type("Outputs", (Outputs,), {**members, "__slots__": (), "_names": names})
 
 
+def listed(result: Any) -> list[Any]:
+    """What a function gave, whether it has one output or several."""
+    return list(result) if isinstance(result, Outputs) else [result]
+
+
 def _restore(names: tuple[str, ...], values: tuple[Any, ...]) -> Outputs:
     return outputs_type(names)(values)

@@ -67,7 +67,7 @@ class HostStage(Stage):
         self.regions = {name: Program(graph, engine) for name, graph in node.op.regions().items()}
         self.rest = Specializer(node.op.lower, engine) if isinstance(node.op, Defer) else None
         self._bytes = sum(
-            value.tensor.size * value.dtype.itemsize
+            value.tensor.nbytes
             for value in node.outputs
             if isinstance(value.type, TensorType) and symbols(value).isdisjoint(node.op.binds())
         )

@@ -23,9 +23,9 @@ from typing import Any
 
 import numpy as np
 
-from onnxjit.codegen.kernel import ALIGNMENT, Address, Argument, Kernel, Launch
+from onnxjit.codegen.kernel import ALIGNMENT, Argument, Launch
 from onnxjit.ir import sizes
-from onnxjit.ir.graph import Constant, Sizes, Value
+from onnxjit.ir.graph import Sizes, Value
 from onnxjit.ir.jumps import Jump
 from onnxjit.ir.sizes import Size, Symbol
 from onnxjit.ir.views import Check
@@ -121,7 +121,7 @@ class _Plan:
         """In floats, since sizes that pass cannot overflow an integer."""
         out, segment = self._out, self._segment
         out.lines += (f"f{symbol.serial} = float({symbol})" for symbol in out.symbols.values())
-        for need in dict.fromkeys(map(_bytes, [*segment.lives, *segment.outputs])):
+        for need in dict.fromkeys(v.tensor.nbytes for v in (*segment.lives, *segment.outputs)):
             out.refuse(f"{out.text(need, 'f')} > {float(most_memory())}", _TOO_LARGE)
 
     def _allocate(self, value: Value) -> str:
@@ -137,7 +137,7 @@ class _Plan:
         self._places: dict[Value, Word] = {}
         for values in slots.values():
             self._places |= dict.fromkeys(values, start)
-            start = self._out.plus(start, self._out.room(map(_bytes, values)))
+            start = self._out.plus(start, self._out.room(v.tensor.nbytes for v in values))
         return start
 
     def _task_words(self, task: Task, at: int) -> Iterable[Word]:
@@ -162,16 +162,10 @@ class _Plan:
 
     def _locate(self, argument: Argument) -> tuple[int, Word]:
         out = self._out
-        if isinstance(argument, np.ndarray):
-            return 0, argument.ctypes.data
-        if isinstance(argument, Kernel):
-            return 0, self._segment.entries[argument]
-        if not isinstance(argument, Address):
-            return 0, out.size(argument)
-        buffer = self._segment.buffer(argument.value)
-        offset = out.size(argument.offset * buffer.dtype.itemsize)
-        if isinstance(buffer, Constant):
-            return 0, out.plus(buffer.array.ctypes.data, offset)
+        buffer, size = self._segment.locate(argument)
+        offset = out.size(size)
+        if buffer is None:
+            return 0, offset
         if buffer in self._places:
             return native.ARENA_BASE, out.plus(self._places[buffer], offset)
         if isinstance(buffer, Sizes) and buffer not in self._arrays:
@@ -198,7 +192,3 @@ class _Plan:
 
 def _length(launch: Launch) -> int:
     return native.STEP_HEADER + 2 * len(launch.arguments)
-
-
-def _bytes(value: Value) -> Size:
-    return value.tensor.size * value.dtype.itemsize

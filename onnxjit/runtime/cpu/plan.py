@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 import numpy as np
 
 from onnxjit import limits
-from onnxjit.codegen.kernel import Address, Argument, Kernel, Launch, Step, aligned_empty
+from onnxjit.codegen.kernel import Argument, Launch, Step, aligned_empty
 from onnxjit.errors import InputError
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Literal, Node, Value, concrete
@@ -156,7 +156,7 @@ class Plan:
         return run
 
     def _bytes(self, value: Value) -> int:
-        return self._number(value.tensor.size) * value.dtype.itemsize
+        return self._number(value.tensor.nbytes)
 
     def _total_bytes(self) -> int:
         return self._size + sum(map(self._bytes, self._segment.outputs))
@@ -173,14 +173,10 @@ class Plan:
 
     def _locate(self, argument: Argument) -> tuple[int, int]:
         """An argument as the number of a base and an offset from it."""
-        if isinstance(argument, np.ndarray):
-            return 0, argument.ctypes.data
-        if isinstance(argument, Kernel):
-            return 0, self._segment.entries[argument]
-        if not isinstance(argument, Address):
-            return 0, self._number(argument)
-        buffer = self._segment.buffer(argument.value)
-        offset = self._number(argument.offset) * buffer.dtype.itemsize
+        buffer, size = self._segment.locate(argument)
+        offset = self._number(size)
+        if buffer is None:
+            return 0, offset
         if isinstance(buffer, Literal):
             self._arrays.append(buffer.read(self._bindings))
             return 0, self._arrays[-1].ctypes.data + offset

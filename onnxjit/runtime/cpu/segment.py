@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from onnxjit.codegen.cpu.steps import steps
-from onnxjit.codegen.kernel import Argument
+from onnxjit.codegen.kernel import Address, Argument, Kernel
 from onnxjit.compiling import compiling, counted
-from onnxjit.ir.graph import Node, Value
+from onnxjit.ir.graph import Constant, Node, Value
 from onnxjit.ir.jumps import Label
-from onnxjit.ir.sizes import Bindings
+from onnxjit.ir.sizes import Bindings, Size
 from onnxjit.ir.types import Array
 from onnxjit.runtime.cpu.plan import Plan, Task
 from onnxjit.runtime.segment import Runner, Segment, Timing
@@ -37,6 +39,20 @@ class CpuSegment(Segment):
         kernels = dict.fromkeys(k for task in self.tasks for x in task.step for k in x.kernels)
         self.entries = {k: engine.load(k) for k in counted(list(kernels), "compiling kernel")}
         self.lives = self.lifetimes(uses)
+
+    def locate(self, argument: Argument) -> tuple[Value | None, Size]:
+        """A buffer that each call places and the bytes from its start, or None and a word."""
+        if isinstance(argument, np.ndarray):
+            return None, argument.ctypes.data
+        if isinstance(argument, Kernel):
+            return None, self.entries[argument]
+        if not isinstance(argument, Address):
+            return None, argument
+        buffer = self.buffer(argument.value)
+        offset = argument.offset * buffer.dtype.itemsize
+        if isinstance(buffer, Constant):
+            return None, buffer.array.ctypes.data + offset
+        return buffer, offset
 
     def runner(self, bindings: Bindings) -> Runner:
         return Plan(self, bindings).runner()
