@@ -1,11 +1,7 @@
+import importlib
 import sys
 
-# A machine may have the peers of only one of the two.
-if sys.argv[1:2] == ["gpu"]:
-    from bench import gpu
-
-    sys.exit(gpu.main(sys.argv[2:]))
-else:
-    from bench import cpu
-
-    sys.exit(cpu.main(sys.argv[1:]))
+# Only the chosen command is imported, since a machine may have the peers of only one.
+words = sys.argv[1:]
+command = words.pop(0) if words[:1] in (["compare"], ["gpu"], ["scaling"]) else "cpu"
+sys.exit(importlib.import_module(f"bench.{command}").main(words))

@@ -1,56 +1,61 @@
-"""Times whole calls of onnxjit and onnxruntime, after checking that their outputs agree."""
+"""Times onnxjit beside its peers, after checking their outputs, and writes tables and plots."""
 
 from __future__ import annotations
 
 import argparse
+import platform
+from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 
-import numpy as np
-import onnxruntime
+from tqdm import tqdm
 
-import onnxjit
-from bench.agreement import disagreement
-from bench.workloads import WORKLOADS
-from onnxjit.cli.timing import Engine, seconds_per_call
-
-
-def open_peer(model: Path, threads: int) -> Engine:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 3
-    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    name, outputs = session.get_inputs()[0].name, [port.name for port in session.get_outputs()]
-    return lambda x: session.run(outputs, {name: x})
+from bench import hardware, plots, report
+from bench.engines import ENGINES, REFERENCE, SUBJECT
+from bench.options import add_filter, chosen
+from bench.race import FULL, QUICK, Race
+from bench.results import Results
+from bench.workloads import BUILD, WORKLOADS
+from onnxjit.cli.common import positive
 
 
 def main(words: list[str]) -> int:
     parser = argparse.ArgumentParser(
-        prog="python -m bench", description=__doc__, epilog="`python -m bench gpu` times the GPU."
+        prog="python -m bench",
+        description=__doc__,
+        epilog="`python -m bench scaling`, `compare` and `gpu` have a --help of their own.",
     )
-    parser.add_argument("names", nargs="*", help="time only models whose names hold one of these")
-    parser.add_argument("--threads", type=int, default=1, help="for both engines (default: 1)")
+    add_filter(parser)
+    parser.add_argument("--threads", type=positive, default=1, help="for each engine (default: 1)")
+    parser.add_argument("--quick", action="store_true", help="fewer batches, turns and waits")
+    parser.add_argument("--peers", nargs="*", choices=list(ENGINES)[1:], default=list(ENGINES))
+    parser.add_argument("--out", type=Path, default=BUILD / "results", help="a folder")
     arguments = parser.parse_args(words)
-    chosen = [w for w in WORKLOADS if any(name in w.name for name in arguments.names or [""])]
-    if not chosen:
-        parser.error(f"the models are {', '.join(w.name for w in WORKLOADS)}")
+    workloads = chosen(parser, arguments.names, WORKLOADS)
+    if arguments.quick:
+        workloads = [replace(w, batches=(*w.batches[:-1][:1], w.batches[-1])) for w in workloads]
+    arguments.out.mkdir(parents=True, exist_ok=True)
 
-    print(f"onnxjit {onnxjit.__version__}, onnxruntime {onnxruntime.__version__}\n")
-    print("| Model | Batch | onnxjit, µs | onnxruntime, µs | Times faster |")
-    print("| --- | ---: | ---: | ---: | ---: |")
-    rng, failed = np.random.default_rng(1), False
-    for workload in chosen:
-        model = workload.model()
-        ours = onnxjit.compile(model, threads=arguments.threads)
-        peer = open_peer(model, arguments.threads)
-        for batch in workload.batches:
-            inputs = [workload.draw(batch, rng)]
-            more = min(max((1 << 17) // inputs[0].nbytes, 1), 500)
-            inputs += [workload.draw(batch, rng) for _ in range(more)]
-            if problem := next(
-                filter(None, (disagreement(ours(x), peer(x)) for x in inputs)), None
-            ):
-                figures, failed = f"wrong: {problem} | |", True
-            else:
-                mine, theirs = seconds_per_call([ours, peer], inputs, arguments.threads > 1)
-                figures = f"{mine * 1e6:,.1f} | {theirs * 1e6:,.1f} | {theirs / mine:.1f}"
-            print(f"| {workload.name} | {batch:,} | {figures} |", flush=True)
-    return int(failed)
+    threads, effort = arguments.threads, QUICK if arguments.quick else FULL
+    versions = {"Python": platform.python_version(), "numba": metadata.version("numba")}
+    results = Results(hardware.description(), threads, hardware.peak_flops(threads), versions)
+    engines = [
+        [SUBJECT, REFERENCE, *(p for p in w.peers if p in arguments.peers)] for w in workloads
+    ]
+    steps = sum(map(len, engines)) + sum(len(w.batches) for w in workloads)
+    with tqdm(total=steps, leave=False, disable=None) as bar:
+
+        def tick(doing: str) -> None:
+            bar.set_description(doing)
+            bar.update()
+
+        for workload, names in zip(workloads, engines, strict=True):
+            Race(workload, effort, results, tick).run(names)
+            results.save(arguments.out / "results.json")  # so that Ctrl-C loses one model at most
+
+    text = report.markdown(results)
+    (arguments.out / "results.md").write_text(text, "utf-8")
+    plots.lead(results, arguments.out / "lead.svg")
+    plots.throughput(results, arguments.out / "throughput.svg")
+    print(f"{text}\nThe tables, plots and JSON are in {arguments.out}.")
+    return int(any(absence.engine == SUBJECT for absence in results.absences))

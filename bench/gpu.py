@@ -21,6 +21,7 @@ import onnx
 import onnxjit
 from bench import networks, synthetic
 from bench.agreement import disagreement
+from bench.options import add_filter, chosen
 from onnxjit.cli.timing import Engine, seconds_per_call
 
 
@@ -156,13 +157,9 @@ def _check(how: str, got: Any, want: list[Any]) -> None:
 
 def main(words: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m bench gpu", description=__doc__)
-    parser.add_argument("names", nargs="*", help="time only models whose names hold one of these")
-    arguments = parser.parse_args(words)
+    add_filter(parser)
     simulated = bool(numba.config.ENABLE_CUDASIM)
-    every = jobs(small=simulated)
-    chosen = [job for job in every if any(name in job.name for name in arguments.names or [""])]
-    if not chosen:
-        parser.error(f"the models are {', '.join(job.name for job in every)}")
+    wanted = chosen(parser, parser.parse_args(words).names, jobs(small=simulated))
     try:
         onnxjit.compile(synthetic.chain(1), device="cuda")
     except onnxjit.DeviceError as error:
@@ -172,7 +169,7 @@ def main(words: list[str]) -> int:
     print(f"onnxjit {onnxjit.__version__} on {card.name()}\n")
     print("| Model | Batch | onnxjit, ms | Speed | Target | Verdict |")
     print("| --- | ---: | ---: | ---: | ---: | --- |")
-    for job in chosen:
+    for job in wanted:
         try:
             for row in measure(job, card):
                 print(f"| {job.name} | {row} |", flush=True)

@@ -28,6 +28,14 @@ def mnist() -> onnx.ModelProto:
     return net.model(net.apply("Softmax", net.dense(hidden, 10)))
 
 
+def mnist_dense() -> onnx.ModelProto:
+    net = Network(["N", 784], 784)
+    x = net.input
+    for width in 1024, 512:
+        x = net.apply("Relu", net.dense(x, width))
+    return net.model(net.apply("Softmax", net.dense(x, 10)))
+
+
 def resnet(
     blocks: Sequence[int],
     bottlenecks: bool = False,

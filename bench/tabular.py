@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -21,7 +21,11 @@ from xgboost import XGBClassifier, XGBRegressor
 
 FEATURES = 50
 CATEGORICAL = list(range(5))
-PORTS = [("X", FloatTensorType([None, FEATURES]))]
+
+
+class Trained(NamedTuple):
+    graph: onnx.ModelProto
+    estimator: Any
 
 
 def clean_rows(count: int, rng: np.random.Generator) -> NDArray[np.float32]:
@@ -36,47 +40,55 @@ def messy_rows(count: int, rng: np.random.Generator) -> NDArray[np.float32]:
     return x
 
 
-def _examples(count: int, classes: int = 0, messy: bool = False) -> tuple[Any, Any]:
+def _examples(
+    count: int, classes: int = 0, messy: bool = False, features: int = FEATURES
+) -> tuple[Any, Any]:
     """A noisy target in which every feature matters, and neighbouring ones interact."""
     rng = np.random.default_rng(0)
-    x = (messy_rows if messy else clean_rows)(count, rng)
-    waves = np.cos(1.7 * np.nan_to_num(x) + rng.uniform(0, 6, FEATURES))
-    y = (waves + waves * np.roll(waves, 1, axis=1)) @ np.geomspace(1, 0.15, FEATURES)
+    x = messy_rows(count, rng) if messy else rng.standard_normal((count, features), np.float32)
+    waves = np.cos(1.7 * np.nan_to_num(x) + rng.uniform(0, 6, features))
+    y = (waves + waves * np.roll(waves, 1, axis=1)) @ np.geomspace(1, 0.15, features)
     y += rng.normal(0, 0.3, count)
     return x, np.digitize(y, np.quantile(y, np.arange(1, classes) / classes)) if classes else y
 
 
-def lightgbm(trees: int, leaves: int) -> onnx.ModelProto:
+def lightgbm(trees: int, leaves: int, features: int = FEATURES) -> Trained:
     model = LGBMRegressor(n_estimators=trees, num_leaves=leaves, verbose=-1)
-    return onnxmltools.convert_lightgbm(model.fit(*_examples(30_000)), initial_types=PORTS)
+    model.fit(*_examples(30_000 if features == FEATURES else 5000, features=features))
+    return _boosted(onnxmltools.convert_lightgbm, model)
 
 
-def lightgbm_with_categories() -> onnx.ModelProto:
+def lightgbm_with_categories() -> Trained:
     model = LGBMClassifier(n_estimators=300, verbose=-1)
     model.fit(*_examples(30_000, classes=2, messy=True), categorical_feature=CATEGORICAL)
-    return onnxmltools.convert_lightgbm(model, initial_types=PORTS, zipmap=False)
+    return _boosted(onnxmltools.convert_lightgbm, model, zipmap=False)
 
 
-def xgboost(rounds: int, classes: int = 0) -> onnx.ModelProto:
+def xgboost(rounds: int, classes: int = 0) -> Trained:
     model = (XGBClassifier if classes else XGBRegressor)(n_estimators=rounds, learning_rate=0.1)
-    return onnxmltools.convert_xgboost(model.fit(*_examples(30_000, classes)), initial_types=PORTS)
+    return _boosted(onnxmltools.convert_xgboost, model.fit(*_examples(30_000, classes)))
 
 
-def random_forest() -> onnx.ModelProto:
+def random_forest() -> Trained:
     model = RandomForestRegressor(max_features=10, n_jobs=-1, random_state=0)
     return _scikit_learn(model, *_examples(8000))
 
 
-def logistic() -> onnx.ModelProto:
+def logistic() -> Trained:
     model = make_pipeline(StandardScaler(), LogisticRegression())
     return _scikit_learn(model, *_examples(5000, classes=2), zipmap=False)
 
 
-def mlp() -> onnx.ModelProto:
+def mlp() -> Trained:
     model = MLPClassifier((128, 64), max_iter=10, random_state=0)
     with warnings.catch_warnings(action="ignore"):  # it need not converge to be timed
         return _scikit_learn(model, *_examples(5000, classes=10), zipmap=False)
 
 
-def _scikit_learn(model: Any, x: Any, y: Any, **options: bool) -> onnx.ModelProto:
-    return to_onnx(model.fit(x, y), x[:1], options=options or None)
+def _boosted(convert: Any, model: Any, **options: bool) -> Trained:
+    ports = [("X", FloatTensorType([None, model.n_features_in_]))]
+    return Trained(convert(model, initial_types=ports, **options), model)
+
+
+def _scikit_learn(model: Any, x: Any, y: Any, **options: bool) -> Trained:
+    return Trained(to_onnx(model.fit(x, y), x[:1], options=options or None), model)

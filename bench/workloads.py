@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -13,47 +14,79 @@ import onnx
 from numpy.typing import NDArray
 
 from bench import networks, tabular
+from bench.engines import BOOSTER, ESTIMATOR, GRAPH
 
-MODELS = Path(__file__).parent.parent / "build" / "bench"
+BUILD = Path(__file__).parent.parent / "build"
+ROTATED_ROWS = 2000  # far more paths through a forest than a branch predictor remembers
+
+Draw = Callable[[int, np.random.Generator], NDArray[Any]]
 
 
 @dataclass(frozen=True)
 class Workload:
     name: str
-    build: Callable[[], onnx.ModelProto]
-    draw: Callable[[int, np.random.Generator], NDArray[Any]] = tabular.clean_rows
-    batches: tuple[int, ...] = (1, 100, 10_000)
+    build: Callable[[], onnx.ModelProto | tabular.Trained]
+    peers: tuple[str, ...]  # besides onnxruntime
+    draw: Draw = tabular.clean_rows
+    batches: tuple[int, ...] = (1, 10, 100, 1000, 10_000)
 
-    def model(self) -> Path:
-        """The model's file, which is built on first use."""
-        path = MODELS / f"{self.name}.onnx"
-        if not path.exists():
-            MODELS.mkdir(parents=True, exist_ok=True)
-            onnx.save(self.build(), path)
-        return path
+    @property
+    def is_forest(self) -> bool:
+        return "tl2cgen" in self.peers
+
+    def folder(self) -> Path:
+        """Holds the model as each engine reads it, and is filled on first use."""
+        folder = BUILD / "models" / self.name
+        if not (folder / GRAPH).exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            if isinstance(model := self.build(), tabular.Trained):
+                model, estimator = model
+                (folder / ESTIMATOR).write_bytes(pickle.dumps(estimator))
+                if "LightGBM" in self.peers:
+                    estimator.booster_.save_model(folder / BOOSTER)
+            onnx.save(model, folder / "unfinished.onnx")
+            (folder / "unfinished.onnx").rename(folder / GRAPH)
+        return folder
+
+    def inputs(self, batch: int, rng: np.random.Generator) -> list[NDArray[Any]]:
+        count = ROTATED_ROWS // batch if self.is_forest else 0
+        return [self.draw(batch, rng) for _ in range(max(count, 2))]
 
 
-def noise(*shape: int) -> Callable[[int, np.random.Generator], NDArray[Any]]:
+def noise(*shape: int) -> Draw:
     return lambda batch, rng: rng.standard_normal((batch, *shape), np.float32)
 
 
-PHOTO = noise(3, 224, 224)
+def network(
+    name: str, build: Callable[[], onnx.ModelProto], *shape: int, batches: tuple[int, ...] = (1,)
+) -> Workload:
+    return Workload(name, build, ("OpenVINO",), noise(*shape), batches)
+
+
+LIGHTGBM = "oneDAL", "lleaves", "tl2cgen", "LightGBM"
+XGBOOST = "oneDAL", "tl2cgen", "XGBoost"
+PHOTO = 3, 224, 224
 
 WORKLOADS = [
-    Workload("lightgbm-500x31", partial(tabular.lightgbm, 500, 31)),
-    Workload("lightgbm-200x255", partial(tabular.lightgbm, 200, 255)),
-    Workload("lightgbm-categories", tabular.lightgbm_with_categories, tabular.messy_rows),
-    Workload("xgboost-500x6", partial(tabular.xgboost, 500)),
-    Workload("xgboost-10-classes", partial(tabular.xgboost, 100, classes=10)),
-    Workload("random-forest", tabular.random_forest),
-    Workload("scaled-logistic", tabular.logistic),
-    Workload("mlp", tabular.mlp),
-    Workload("mnist-cnn", networks.mnist, noise(1, 28, 28), (1, 64)),
-    Workload("resnet-18", partial(networks.resnet, (2, 2, 2, 2), side=224), PHOTO, (1,)),
-    Workload("resnet-50", partial(networks.resnet, (3, 4, 6, 3), True, side=224), PHOTO, (1,)),
-    Workload("mobilenet-v2", partial(networks.mobilenet_v2, 224), PHOTO, (1,)),
-    Workload("yolox-tiny", partial(networks.yolox, side=416), noise(3, 416, 416), (1,)),
-    Workload("rtmpose-s", networks.rtmpose, noise(3, 256, 192), (1,)),
-    Workload("encoder-16-tokens", networks.encoder, noise(16, 384), (1,)),
-    Workload("encoder-128-tokens", networks.encoder, noise(128, 384), (1, 8)),
+    Workload("lightgbm-500x31", partial(tabular.lightgbm, 500, 31), LIGHTGBM),
+    Workload("lightgbm-200x255", partial(tabular.lightgbm, 200, 255), LIGHTGBM),
+    Workload("lightgbm-categories", tabular.lightgbm_with_categories, LIGHTGBM, tabular.messy_rows),
+    Workload(
+        "lightgbm-1000-features", partial(tabular.lightgbm, 500, 31, 1000), LIGHTGBM, noise(1000)
+    ),
+    Workload("xgboost-500x6", partial(tabular.xgboost, 500), XGBOOST),
+    Workload("xgboost-10-classes", partial(tabular.xgboost, 100, classes=10), XGBOOST),
+    Workload("xgboost-100-classes", partial(tabular.xgboost, 10, classes=100), XGBOOST),
+    Workload("random-forest", tabular.random_forest, ("oneDAL", "tl2cgen", "scikit-learn")),
+    Workload("scaled-logistic", tabular.logistic, ("scikit-learn",), batches=(1, 100, 10_000)),
+    Workload("mlp", tabular.mlp, ("scikit-learn",), batches=(1, 100, 10_000)),
+    network("mnist-dense", networks.mnist_dense, 784, batches=(1, 8, 64)),
+    network("mnist-cnn", networks.mnist, 1, 28, 28, batches=(1, 8, 64)),
+    network("resnet-18", partial(networks.resnet, (2, 2, 2, 2), side=224), *PHOTO),
+    network("resnet-50", partial(networks.resnet, (3, 4, 6, 3), True, side=224), *PHOTO),
+    network("mobilenet-v2", partial(networks.mobilenet_v2, 224), *PHOTO),
+    network("yolox-tiny", partial(networks.yolox, side=416), 3, 416, 416),
+    network("rtmpose-s", networks.rtmpose, 3, 256, 192),
+    network("encoder-16-tokens", networks.encoder, 16, 384),
+    network("encoder-128-tokens", networks.encoder, 128, 384, batches=(1, 8)),
 ]
