@@ -1,4 +1,4 @@
-"""Benchmarks of onnxjit beside onnxruntime. Run `python -m bench --help`."""
+"""Benchmarks of onnxjit beside its peers. Run `python -m bench --help`."""
 
 import os
 

@@ -19,7 +19,7 @@ import numpy as np
 import onnx
 
 import onnxjit
-from bench import networks, synthetic
+from bench import energy, networks, synthetic
 from bench.agreement import disagreement
 from bench.options import add_filter, chosen
 from onnxjit.cli.timing import Engine, seconds_per_call
@@ -89,6 +89,13 @@ class Card:
 
         return seconds_per_call([lambda x: (engine(x), torch.cuda.synchronize())], [x], False)[0]
 
+    def use(self, engine: Engine, x: Any) -> str:
+        import torch
+
+        meter = energy.of_card(f"GPU-{torch.cuda.get_device_properties(0).uuid}")
+        used = meter.per_call(lambda: (engine(x), torch.cuda.synchronize()))
+        return f"{used / len(x):.3g} {meter.unit}"
+
 
 class SimulatedCard(Card):
     place = "cpu"
@@ -109,6 +116,9 @@ class SimulatedCard(Card):
         engine(x)
         return time.perf_counter() - start
 
+    def use(self, engine: Engine, x: Any) -> str:
+        return ""
+
 
 def measure(job: Job, card: Card) -> Iterator[str]:
     """A row of the table for each batch."""
@@ -124,9 +134,8 @@ def measure(job: Job, card: Card) -> Iterator[str]:
             speed, shown = batch / ours, lambda rate: f"{rate / 1e6:,.0f} M rows/s"
         else:
             speed, shown = theirs / ours, lambda ratio: f"{ratio:.2f} x {job.peer}"
-        verdict = card.verdict(speed, target)
-        figures = f"{batch:,}", f"{ours * 1e3:,.3f}", shown(speed), shown(target), verdict
-        yield " | ".join(figures)
+        figures = f"{batch:,}", f"{ours * 1e3:,.3f}", card.use(on_gpu, there), shown(speed)
+        yield " | ".join([*figures, shown(target), card.verdict(speed, target)])
 
 
 def _peer_seconds(job: Job, model: onnx.ModelProto, x: Any, want: list[Any], card: Card) -> float:
@@ -167,14 +176,14 @@ def main(words: list[str]) -> int:
 
     card, failed = SimulatedCard() if simulated else Card(), False
     print(f"onnxjit {onnxjit.__version__} on {card.name()}\n")
-    print("| Model | Batch | onnxjit, ms | Speed | Target | Verdict |")
-    print("| --- | ---: | ---: | ---: | ---: | --- |")
+    print("| Model | Batch | onnxjit, ms | An inference uses | Speed | Target | Verdict |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: | --- |")
     for job in wanted:
         try:
             for row in measure(job, card):
                 print(f"| {job.name} | {row} |", flush=True)
         except Exception as error:
             traceback.print_exc()
-            print(f"| {job.name} | | | | | failed: {error!r} |", flush=True)
+            print(f"| {job.name} | | | | | | failed: {error!r} |", flush=True)
             failed = True
     return int(failed)

@@ -73,6 +73,15 @@ class Worker:
 
 
 class Service:
+    def answer(self, method: str, arguments: Sequence[Any]) -> tuple[Any, str | None]:
+        """A method's result, or why there is none."""
+        try:
+            return getattr(self, method)(*arguments), None
+        except metadata.PackageNotFoundError:
+            return None, "missing"
+        except Exception as error:
+            return None, f"failed: {type(error).__name__}: {' '.join(str(error).split())}"
+
     def load(self, engine: str, setting: Setting, x: Any) -> tuple[str, float]:
         """The version, and the seconds from before the imports to the first result."""
         version, start = metadata.version(ENGINES[engine].package), time.perf_counter()
@@ -103,17 +112,7 @@ class Service:
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def serve(pipe: Connection) -> None:
-    service = Service()
-    while True:
-        method, arguments = pipe.recv()
-        try:
-            pipe.send((getattr(service, method)(*arguments), None))
-        except metadata.PackageNotFoundError:
-            pipe.send((None, "missing"))
-        except Exception as error:
-            pipe.send((None, f"failed: {type(error).__name__}: {' '.join(str(error).split())}"))
-
-
 if __name__ == "__main__":
-    serve(Connection(int(sys.argv[1])))
+    pipe, service = Connection(int(sys.argv[1])), Service()
+    while True:
+        pipe.send(service.answer(*pipe.recv()))

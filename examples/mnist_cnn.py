@@ -95,7 +95,7 @@ def read_labels(path: Path) -> dict[int, int]:
     order = 1
     for number, line in enumerate(lines, 1):
         cells = re.findall(r"[^\s,;|\"']+", line)
-        if not cells or not (labels or cells[0][0].isdigit()):
+        if not cells or not (labels or cells[0][0].isdigit() or re.fullmatch(r"\d", cells[-1])):
             order = -1 if re.match(r"(?i)\W*label\W+sample", line) else order
             continue
         if not (pair := re.fullmatch(r"(\d+)(?:\.0+)? (\d)(?:\.0+)?", " ".join(cells[::order]))):

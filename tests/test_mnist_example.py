@@ -82,6 +82,7 @@ def test_labels_as_people_save_them(text, tmp_path):
     [
         ("0,7\n1,seven", "line 2: '1,seven' is not"),
         ("0,12", "line 1"),
+        ("n/a,7\n1,2", "line 1"),
         ("0,7\n0,1", "sample 0 has another label"),
         ("sample,label", "no line"),
         ("0,7\n6,1", "do not fit 6 images"),
