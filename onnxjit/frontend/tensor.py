@@ -306,7 +306,10 @@ def combine(op: str, x: Tensor, other: Operand) -> Tensor:
     if isinstance(other, np.ndarray):
         other = x.tracer.constant(other, x.dtype)
     if isinstance(other, Tensor):
-        return elementwise(lambda a, b: expr.apply(op, a, b), x, other)
+        bound = other.known if op in ("max", "min") and other.dtype == x.dtype else None
+        if bound is None or bound.shape or x.dtype.kind != "f":
+            return elementwise(lambda a, b: expr.apply(op, a, b), x, other)
+        other = bound.item()  # a literal needs no test for NaN, which triples the instructions
     return x.map(lambda a: expr.apply(op, a, other))
 
 

@@ -174,3 +174,11 @@ def test_empty_images(node, constants, given, shape):
     model = parse(f"(float[N, {given[1]}, H, W] x) => (y) {{ y = {node} }}", k=constants)
     y = onnxjit.compile(model)(np.ones(given))
     np.testing.assert_array_equal(y, np.zeros(shape, np.float32), strict=True)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 6), (-np.inf, 0.1), (np.nan, 1), (2, 1)])
+def test_constant_bounds_are_literals_and_keep_nan(low, high):
+    low, high, x = np.float32(low), np.float32(high), np.float32([-7, 0.1, 3, np.nan, np.inf])
+    f = onnxjit.compile(parse("(float[N] x) => (y) { y = Clip(x, a, b) }", a=low, b=high))
+    np.testing.assert_array_equal(f(x), np.minimum(np.maximum(x, low), high))
+    assert f.source.count("load(") == 1

@@ -115,7 +115,7 @@ class Epilogue:
             stride = step(access, row) if access.detail != PRODUCT and access.dtype == dtype else 0
             if isinstance(stride, int) and stride:
                 found += [f"advance({access.detail}, {renderer.offset(access)})", stride]
-        return (found * 2)[:4] or NO_STREAMS
+        return [*found, *NO_STREAMS][:4]
 
     def _flat_body(self, at: Shape) -> Expr:
         change: Mapping[Variable, Size] = {Axis(n): index for n, index in enumerate(at)}

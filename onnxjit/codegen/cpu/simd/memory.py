@@ -80,9 +80,13 @@ def advance(pointer: Any, offset: Any) -> Typed:
 def local(count: Any, example: Any) -> Typed:
     """A small array on the stack, which becomes registers once its loops are unrolled."""
     dtype = element(example)
-    return types.CPointer(numeric(dtype)), lambda n, _: cgutils.alloca_once(
-        n.builder, llvm_type(dtype), count.literal_value
-    )
+
+    def emit(size: Reg, _: Any) -> ir.Value:
+        array = cgutils.alloca_once(size.builder, llvm_type(dtype), count.literal_value)
+        array.align = machine.VECTOR_BYTES
+        return array
+
+    return types.CPointer(numeric(dtype)), emit
 
 
 @builtin

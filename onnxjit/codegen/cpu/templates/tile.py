@@ -51,6 +51,14 @@ def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, f
     return height
 
 
+@njit(inline="always")
+def fetch_rows(matrix: Any, stride: int, top: int) -> None:
+    if stride:
+        for row in range(top, top + ROWS):
+            for at in range(0, LANES, 16):
+                prefetch(matrix, row * stride + at)
+
+
 def multiply(
     rows: int,
     columns: int,
@@ -84,11 +92,8 @@ def multiply(
                     advance(a, tap * tap_pitch + row * row_stride),
                     advance(product, row * LANES),
                 )
-                if result_stride:
-                    for line in range(row, row + ROWS):
-                        for at in range(0, LANES, 16):
-                            prefetch(result, line * result_stride + at)
-                            prefetch(other, line * other_stride + at)
+                fetch_rows(result, result_stride, row)
+                fetch_rows(other, other_stride, row)
                 if rows - row >= ROWS:
                     row += sum_tile(ROWS, out, resume, top, layout, chunk, (ahead, pace))
                 elif rows - row >= 4:
