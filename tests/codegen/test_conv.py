@@ -107,7 +107,10 @@ def test_taps_that_lie_end_to_end_across_axes():
     assert error(node, writer.launch(), normal(2, 11, 1, 2), w) < 1e-5
 
 
-@pytest.mark.parametrize(("side", "taps", "bound"), [(2, 3, 1e-5), (4, 3, 2e-5), (2, 5, 2e-5)])
+@pytest.mark.parametrize(
+    ("side", "taps", "stride", "bound"),
+    [(2, 3, 1, 1e-5), (4, 3, 1, 2e-5), (2, 5, 1, 2e-5), (2, 3, 2, 1e-5)],
+)
 @examples(6)
 @given(
     inputs=st.sampled_from([3, 16, 37]),
@@ -117,9 +120,9 @@ def test_taps_that_lie_end_to_end_across_axes():
         st.tuples(st.integers(0, 2), *[st.integers(5, 30)] * 2), min_size=4, max_size=4
     ),
 )
-def test_winograd(side, taps, bound, inputs, outputs, pads, images):
+def test_winograd(side, taps, stride, bound, inputs, outputs, pads, images):
     w = normal(taps, taps, inputs, outputs)
-    node = conv_node(w, [Window(taps, 1, 1, *pads[:2]), Window(taps, 1, 1, *pads[2:])])
+    node = conv_node(w, [Window(taps, stride, 1, *pads[:2]), Window(taps, stride, 1, *pads[2:])])
     launch = WinogradWriter(node, {}, side).launch()
     for image in images:
         assert error(node, launch, normal(*image, inputs), w) < bound
@@ -136,6 +139,14 @@ def test_winograd_spreads_a_nan_at_most_two_pixels_further(side, taps, at):
     distance = np.abs(np.indices((16, 16)) - at).max(axis=0)
     assert np.isnan(y[0, distance <= reach]).all()
     assert not np.isnan(y[0, distance > reach + 2]).any()
+
+
+def test_winograd_at_stride_2_keeps_a_nan_in_its_windows():
+    w, windows, x = normal(3, 3, 4, 4), [SAME._replace(stride=2)] * 2, normal(4, 16, 16, 4)
+    x[range(4), range(6, 10), range(7, 11), 0] = np.nan
+    node = conv_node(w, windows)
+    (y,) = run_launches(node, [WinogradWriter(node, {}, 2).launch()], x)
+    np.testing.assert_array_equal(np.isnan(y), np.isnan(exact(x, w, windows)))
 
 
 def test_small_maps_do_not_repay_larger_weights():

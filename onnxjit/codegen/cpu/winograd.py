@@ -25,15 +25,10 @@ from onnxjit.ir import sizes
 from onnxjit.ir.conv import Conv
 from onnxjit.ir.graph import Constant, Node, concrete
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import FLOAT32
+from onnxjit.ir.types import FLOAT32, FLOAT64, Array
 
-_POINTS: dict[int, list[float]] = {
-    4: [0, 1, -1],
-    6: [0, NEAR, -NEAR, FAR, -FAR],
-}  # the finite ones, by a patch's side
-_OUTPUT_SIDES = {3: [2, 4], 5: [2]}  # by the kernel's taps
+_OUTPUT_SIDES = {(3, 1): [2, 4], (5, 1): [2], (3, 2): [2]}  # by the kernel's taps and stride
 _TYPICAL_SIDE = 40  # of a map whose size only the call knows
-_BYTES_PER_STEP = 4  # of weights that memory delivers in the time of one vector's multiply-add
 _TRANSFORM_STEPS = 7  # for one vector at one point of a patch, in or out
 
 
@@ -41,8 +36,8 @@ def patch_side(node: Node) -> int | None:
     """Of the outputs, or None if a direct convolution should be quicker on one image."""
     op, (x, w) = node.op, node.inputs[:2]
     assert isinstance(op, Conv)
-    taps = op.windows[0].taps
-    plain = all(window[:3] == (taps, 1, 1) for window in op.windows) and op.groups == 1
+    taps, stride = op.windows[0][:2]
+    plain = all(window[:3] == (taps, stride, 1) for window in op.windows) and op.groups == 1
     if not (plain and len(op.windows) == 2 and x.dtype == FLOAT32 and isinstance(w, Constant)):
         return None
     sides = [size if isinstance(size, int) else _TYPICAL_SIDE for size in node.output.shape[1:3]]
@@ -50,14 +45,23 @@ def patch_side(node: Node) -> int | None:
     vectors = -(-outputs // machine.LANES)
 
     def steps(side: int | None) -> float:
-        points = (taps - 1 + (side or 1)) ** 2
+        points = (taps + stride * ((side or 1) - 1)) ** 2
         patches = math.prod(-(-size // (side or 1)) for size in sides)
         arithmetic = patches * points * inputs * vectors
-        traffic = points * inputs * outputs * 4 / _BYTES_PER_STEP
+        traffic = points * inputs * outputs * 4 / machine.BYTES_PER_STEP
         transforms = patches * points * (-(-inputs // machine.LANES) + vectors) * _TRANSFORM_STEPS
         return math.hypot(arithmetic, traffic) + transforms * bool(side)  # the two overlap in part
 
-    return min([None, *_OUTPUT_SIDES.get(taps, [])], key=steps)
+    return min([None, *_OUTPUT_SIDES.get((taps, stride), [])], key=steps)
+
+
+def _weight_transform(taps: int, span: int) -> Array:
+    """Along one axis, from the taps to the points of a patch that covers `span` inputs."""
+    if span == 5:
+        return np.array([[1, 0, 0], [0, 1, 0], [1, 0, 1], [0, 1, 0], [0, 0, 1]], FLOAT64)
+    points: list[float] = [0, 1, -1] if span == 4 else [0, NEAR, -NEAR, FAR, -FAR]
+    factors = [1 / math.prod(p - q for q in points if q != p) for p in points]
+    return np.vstack([np.vander(points, taps, increasing=True) * np.c_[factors], np.eye(taps)[-1]])
 
 
 class WinogradWriter:
@@ -68,11 +72,12 @@ class WinogradWriter:
         self.epilogue = Epilogue(node, source, source.view, source.view(node.output, "y"))
         self.x, self.weights, self.windows = node.inputs[0], node.inputs[1].array, node.op.windows
         self.taps = len(self.weights)
-        self.side, self.points, self.shape = side, (side + self.taps - 1) ** 2, node.output.shape
+        self.span = self.taps + self.windows[0].stride * (side - 1)
+        self.side, self.points, self.shape = side, self.span**2, node.output.shape
         self.inputs, self.outputs = concrete(node.inputs[1].shape[2:], {})
         self.patches = (self.shape[0], *(sizes.ceil_divide(n, side) for n in self.shape[1:3]))
         self.tile = Tile.best(self.outputs, FLOAT32)
-        self.template = Template(SIDE=side + self.taps - 1, OUT=side, LANES=machine.LANES)
+        self.template = Template(SIDE=self.span, OUT=side, LANES=machine.LANES)
 
         # The planes of a block stay in the second-level cache, unless weights dwarf them anyway.
         self.row = self.inputs + -self.inputs % machine.LANES
@@ -105,6 +110,7 @@ class WinogradWriter:
             self._transform_outputs()
         steps = count * self.points * panels * tile.vectors * (self.inputs + 2 * _TRANSFORM_STEPS)
         strategy = f"Winograd F({self.side}x{self.side}, {self.taps}x{self.taps})"
+        strategy += " at stride 2" * (self.windows[0].stride == 2)
         strategy += f" in {tile.rows} x {tile.lanes} tiles"
         work, cost = sizes.product(grid), steps * PICOSECONDS
         return Launch(*source.finish(), strategy, work, cost, 1, source.scratch)
@@ -129,10 +135,7 @@ class WinogradWriter:
 
     def _multiply(self) -> None:
         source, tile, taps = self.source, self.tile, self.taps
-        points = _POINTS[self.side + taps - 1]
-        factors = [1 / math.prod(p - q for q in points if q != p) for p in points]
-        finite = np.vander(points, taps, increasing=True) * np.c_[factors]
-        transform = np.vstack([finite, np.eye(taps)[-1]])
+        transform = _weight_transform(taps, self.span)
         spread = np.kron(transform, transform) @ self.weights.reshape(taps**2, -1)  # in float64
         packed = source.pointer(tile.pack(spread.astype(FLOAT32).reshape(1, -1, self.outputs)), "w")
         at = f"{self.points * self.inputs} * column + {self.inputs * tile.lanes} * point"

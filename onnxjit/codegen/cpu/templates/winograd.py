@@ -2,6 +2,8 @@
 
 They evaluate and interpolate polynomials at 0, infinity, and 1 and -1, or for a side of 6 at plus
 and minus NEAR and FAR. These round less than the usual 1 and 2, which tells in a deep network.
+
+A side of 5 is F(2x2, 3x3) at stride 2: F(2, 2) on the even inputs, and the odd ones as they are.
 """
 
 from typing import Any
@@ -24,6 +26,12 @@ def spread(d: Any, out: Any, step: int) -> None:
         store(out, step, d[2] + d[1])
         store(out, 2 * step, d[2] - d[1])
         store(out, 3 * step, d[3] - d[1])
+    elif SIDE == 5:
+        store(out, 0, d[0] - d[2])
+        store(out, step, d[1])
+        store(out, 2 * step, d[2])
+        store(out, 3 * step, d[3])
+        store(out, 4 * step, d[4] - d[2])
     else:
         near, far = -NEAR * NEAR, -FAR * FAR
         u, v = multiply_add(d[2], far, d[4]), multiply_add(d[1], far, d[3])
@@ -43,6 +51,10 @@ def collect(m: Any, out: Any, step: int) -> None:
         store(out, 0, m[0] + u)
         store(out, step, v + m[3])
         return
+    if SIDE == 5:
+        store(out, 0, m[0] + u)
+        store(out, step, m[2] + m[3] + m[4])
+        return
     p, q = m[3] + m[4], m[3] - m[4]
     store(out, 0, m[0] + u + p)
     if OUT == 2:
@@ -56,7 +68,7 @@ def collect(m: Any, out: Any, step: int) -> None:
 
 @njit(inline="always")
 def six(source: Any, step: int, lanes: Any) -> Any:
-    """A side of 4 uses four, and the loads of the others vanish."""
+    """For a shorter side, the loads that are not used vanish."""
     return (
         load(source, 0, lanes),
         load(source, step, lanes),
