@@ -21,6 +21,7 @@ class Way(NamedTuple):
 
     work: int
     grain: int
+    block: int
     cost: int
 
 
@@ -46,7 +47,7 @@ def steps_of(f: onnxjit.Function, x: Any, seconds: float) -> list[Step]:
     (stage,) = program.stages
     assert isinstance(stage, KernelStage) and isinstance(stage.segment, CpuSegment)
     plan = [
-        tuple(Way(*(sizes.evaluate(n, bindings) for n in (w.work, w.grain, w.cost))) for w in step)
+        tuple(Way(*(sizes.evaluate(n, bindings) for n in w.division)) for w in step)
         for step, _ in stage.segment.tasks
     ]
     times = [step.seconds for step in f.profile(x)]

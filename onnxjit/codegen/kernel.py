@@ -47,6 +47,12 @@ class Launch:
     cost: Size  # a rough time on one thread, in picoseconds
     grain: Size = 1  # threads take multiples of this much work
     scratch: Size = 0  # bytes for each thread
+    block: Size = 1  # work that shares one set-up, which threads split only if they must
+
+    @property
+    def division(self) -> tuple[Size, Size, Size, Size]:
+        """What decides how threads share it."""
+        return self.work, self.grain, self.block, self.cost
 
     @property
     def kernels(self) -> list[Kernel]:

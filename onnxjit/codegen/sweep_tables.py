@@ -1,8 +1,11 @@
 """Flattens a ranked forest for the sweep, which visits every node and never branches.
 
-Number a tree's leaves from the left, and let a row's state be the leftmost leaf that it can still
-reach. Visit the nodes, parents first. Where the state is the node's leftmost leaf and its test
-holds, the state becomes the leftmost leaf of the right child. The last state is the row's leaf.
+Number a tree's leaves from the left, and follow the leftmost leaf that a row can still reach. Visit
+the nodes, parents first. Where that leaf is the node's own leftmost and the test holds, it jumps
+over the leaves of the left child. After the last node it is the row's leaf.
+
+The state is that leaf's number less that of the node's leftmost, in a byte that wraps. It is 0 for
+rows at the node and exceeds the jump for all others, so a maximum moves the right rows alone.
 """
 
 from __future__ import annotations
@@ -17,14 +20,14 @@ from onnxjit.ir.types import Array
 
 class SweepTables(NamedTuple):
     move_starts: Array  # each tree's first move, then the total
-    column: Array  # a move: where byte[column] & mask >= least and the state is `here` ...
+    column: Array  # a move: where byte[column] & mask >= least ...
     mask: Array
     least: Array
-    here: Array
-    there: Array  # ... the state becomes `there`
-    vote_starts: Array  # each tree's first vote, then the total
-    vote_target: Array
-    vote_values: Array  # [votes, leaves]: what each leaf of one tree gives to one target
+    jump: Array  # ... the state becomes at least this
+    shift: Array  # and then this is added, for the next move
+    vote_starts: Array  # each target's first vote, then the total
+    voter: Array  # a vote's tree
+    vote_values: Array  # [votes, leaves]: what each leaf of that tree gives to the target
 
 
 def sweep_tables(forest: Forest) -> SweepTables:
@@ -47,6 +50,8 @@ def sweep_tables(forest: Forest) -> SweepTables:
     votes = np.full((count, values.shape[1], most), forest.nothing, values.dtype)
     votes[tree[leaf], :, here[leaf]] = values[~code[leaf]]
     voter, offset = np.nonzero((votes != forest.nothing).any(axis=2))
+    target = forest.leaves.first[voter] + offset
+    by_target = np.argsort(target, kind="stable")
 
     branches = np.flatnonzero(~leaf)[np.argsort(tree[~leaf], kind="stable")]
     first_term = np.searchsorted(ranks.term_node, np.arange(len(trees.left) + 1))
@@ -60,9 +65,9 @@ def sweep_tables(forest: Forest) -> SweepTables:
         column=ranks.term_column[term],
         mask=ranks.term_mask[term],
         least=ranks.term_least[term],
-        here=here[moves],
-        there=here[moves] + under[trees.left[code[moves]]],
-        vote_starts=np.searchsorted(voter, np.arange(count + 1)),
-        vote_target=forest.leaves.first[voter] + offset,
-        vote_values=votes[voter, offset],
+        jump=under[trees.left[code[moves]]],
+        shift=-np.diff(here[moves], append=0) % 256,  # every tree starts at 0
+        vote_starts=np.searchsorted(target[by_target], np.arange(forest.targets + 1)),
+        voter=voter[by_target],
+        vote_values=votes[voter[by_target], offset[by_target]],
     )

@@ -53,7 +53,7 @@ def voter(rng, choices, most=1):
 @given(
     seed=st.integers(0, 2**32),
     sizes=st.lists(st.integers(1, 10), min_size=1, max_size=30),
-    rows=st.sampled_from([1, 2, 19, 21, 64, 255, 257, 600]),
+    rows=st.sampled_from([1, 2, 19, 21, 64, 100, 130, 255, 257, 600]),
     targets=st.sampled_from([1, 3]),
     vector_leaves=st.booleans(),
 )

@@ -43,8 +43,8 @@ class Sweeps:
         self.column = np.argsort(order)[tables.column]
         self.fields = [
             tables.least,
-            tables.here,
-            tables.there,
+            tables.jump,
+            tables.shift,
             *[tables.mask] * int(is_plane.any()),
         ]
         leaves = max(tables.vote_values.shape[1], 32)
@@ -54,10 +54,12 @@ class Sweeps:
             FIELDS=1 + len(self.fields),
             columns=table(np.stack([feature[order], self.levels, nan_key[order]], axis=1), INT64),
             column_count=len(feature),
+            vote_starts=table(tables.vote_starts, INT64),
+            vote_values=table(self.votes),
         )
 
     def rows_in_lanes(self) -> Launch:
-        tables, targets = self.tables, self.forest.targets
+        tables, count = self.tables, len(self.forest.trees.roots)
         cuts = self.cuts.copy()
         for levels in 4, 8:
             chosen, size = self.levels == levels, 1 << levels
@@ -68,16 +70,17 @@ class Sweeps:
         square = machine.VECTOR_BYTES // self.dtype.itemsize
         template = self.template.and_(
             BLOCK=BLOCK_ROWS,
+            HALF=BLOCK_ROWS // 2,
+            QUARTER=BLOCK_ROWS // 4,
             SQUARE=square,
             LANES=2 * machine.LANES,
             cuts=table(cuts, ordinals.integer_type(self.dtype)),
-            trees=table(np.stack([tables.move_starts * len(words), tables.vote_starts], 1), INT64),
-            tree_count=len(self.forest.trees.roots),
+            trees=table(tables.move_starts * len(words), INT64),
+            tree_count=count,
             moves=table(np.stack(words, axis=1), INT32),
-            vote_targets=table(tables.vote_target, INT64),
-            vote_values=table(self.votes),
+            voters=table(tables.voter, INT32),
         )
-        block_cost = 900 * len(words) * len(self.column)
+        passes = 3 * sizes.ceil_divide(self.rows, machine.VECTOR_BYTES) + 1  # in thirds
         row_cost = (
             100 * int(self.levels.sum() + 3 * self.columns) + 60 * len(self.votes) + self.votes.size
         )
@@ -85,10 +88,10 @@ class Sweeps:
             *template.instantiate("sweep_rows", "sweep_rows"),
             strategy="sweep, rows in byte lanes",
             work=self.rows,
-            cost=sizes.ceil_divide(self.rows, BLOCK_ROWS) * block_cost
-            + (self.rows + 16) * row_cost,
-            grain=BLOCK_ROWS,
-            scratch=BLOCK_ROWS * (1 + 8 * targets + machine.VECTOR_BYTES + self.columns),
+            cost=passes * 75 * len(words) * len(self.column) + (self.rows + 16) * row_cost,
+            grain=machine.VECTOR_BYTES,
+            block=BLOCK_ROWS,
+            scratch=BLOCK_ROWS * (count + 8 + machine.VECTOR_BYTES + self.columns),
         )
 
     def trees_in_lanes(self) -> Launch | None:
@@ -106,12 +109,9 @@ class Sweeps:
         step = (
             first_step[lane[tree] // GROUP_TREES] + np.arange(len(tree)) - tables.move_starts[tree]
         )
-        moves = np.zeros((first_step[-1], fields, GROUP_TREES), np.uint8)  # from leaf 0 to leaf 0
+        moves = np.zeros((first_step[-1], fields, GROUP_TREES), np.uint8)  # idle ones add 0
         moves[step, :, lane[tree] % GROUP_TREES] = np.stack([self.column, *self.fields], axis=1)
 
-        by_target = np.argsort(tables.vote_target, kind="stable")
-        voter = np.repeat(np.arange(count), np.diff(tables.vote_starts))
-        vote_starts = np.searchsorted(tables.vote_target[by_target], range(self.forest.targets + 1))
         coarse = np.where(self.is_plane[:, None], self.cuts[:, :16], self.cuts[:, 15::16])
         template = self.template.and_(
             LANES=GROUP_TREES,
@@ -120,9 +120,7 @@ class Sweeps:
             groups=table(first_step * fields * GROUP_TREES, INT64),
             group_count=len(first_step) - 1,
             moves=table(moves),
-            vote_starts=table(vote_starts, INT64),
-            vote_lanes=table(lane[voter[by_target]], INT32),
-            vote_values=table(self.votes[by_target]),
+            voters=table(lane[tables.voter], INT32),
         )
         return Launch(
             *template.instantiate("sweep_trees", "sweep_trees"),

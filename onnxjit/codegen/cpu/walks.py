@@ -79,6 +79,7 @@ class Walks:
             strategy="walk, rows in step",
             work=self.rows,
             cost=(self.rows + 2 * PATHS) * self.row_cost + 20 * self.tables.nodes.nbytes,
-            grain=16 * PATHS,
+            grain=5 * PATHS,
+            block=block,
             scratch=block * self.row_bytes,
         )

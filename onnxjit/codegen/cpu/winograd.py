@@ -113,7 +113,7 @@ class WinogradWriter:
         strategy += " at stride 2" * (self.windows[0].stride == 2)
         strategy += f" in {tile.rows} x {tile.lanes} tiles"
         work, cost = sizes.product(grid), steps * PICOSECONDS
-        return Launch(*source.finish(), strategy, work, cost, 1, source.scratch)
+        return Launch(*source.finish(), strategy, work, cost, 1, source.scratch, panels)
 
     def _transform_inputs(self) -> None:
         source = self.source

@@ -142,10 +142,7 @@ class _Plan:
 
     def _task_words(self, task: Task, at: int) -> Iterable[Word]:
         out, op, threads = self._out, task.node.op, self._segment.engine.threads
-        shares = [
-            f"{out.size(x.work)}, {out.size(x.grain)}, {out.size(x.cost)}, {threads}"
-            for x in task.step
-        ]
+        shares = [", ".join(str(out.size(n)) for n in (*x.division, threads)) for x in task.step]
         for number, launch in enumerate(task.step):
             work = out.size(launch.work)
             if len(task.step) > 1:

@@ -161,9 +161,8 @@ class Plan:
     def _total_bytes(self) -> int:
         return self._size + sum(map(self._bytes, self._segment.outputs))
 
-    def _share(self, launch: Launch) -> tuple[int, int, int, int]:
-        work, grain, cost = map(self._number, (launch.work, launch.grain, launch.cost))
-        return work, grain, cost, self._segment.engine.threads
+    def _share(self, launch: Launch) -> tuple[int, ...]:
+        return *map(self._number, launch.division), self._segment.engine.threads
 
     def _duration(self, launch: Launch) -> float:
         return sharing.duration(*self._share(launch))

@@ -15,7 +15,6 @@ floor = lanewise(lambda x: x.intrinsic("floor"))
 ceil = lanewise(lambda x: x.intrinsic("ceil"))
 rint = lanewise(lambda x: x.intrinsic("rint"))
 multiply_add = lanewise(lambda a, b, c: a.times_plus(b, c))
-shortfall = lanewise(lambda a, b: b.intrinsic("usub.sat", a))  # of a below b, or 0; unsigned
 
 
 def _across(combine: Callable[[Reg, Reg], Reg], drops_nan: bool = False) -> Any:

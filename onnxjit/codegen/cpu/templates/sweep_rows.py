@@ -3,6 +3,8 @@
 from operator import add
 from typing import Any
 
+from numba import njit
+
 from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values of the constants)
     advance,
     carve,
@@ -12,12 +14,12 @@ from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values
     load,
     look_up,
     max_number,
+    maximum,
     min_number,
     minimum,
     nan,
     ordinal,
     repeat_bytes,
-    shortfall,
     splat,
     store,
     transpose,
@@ -25,7 +27,9 @@ from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values
     where,
 )
 
-BLOCK = 256  # rows: several registers, to hide the latency from one node to the next
+BLOCK = 256  # rows: several registers, which share the loads of a move
+HALF = 128
+QUARTER = 64
 SQUARE = 16  # the side of a transposed piece of the input
 LANES = 32  # values ranked, or leaves looked up, at once
 LEAVES = 32
@@ -34,6 +38,21 @@ FLOAT = float32  # what inputs are rounded to
 INFINITY = 0x7F800000  # its ordinal
 COMBINE = add
 NOTHING = 0.0
+
+
+@njit(inline="always")
+def sweep(lanes: int, codes: Any, trees: Any, tree_count: int, moves: Any, leaves: Any) -> int:
+    for tree in range(tree_count):
+        state = splat(uint8(0), lanes)
+        for move in range(trees[tree], trees[tree + 1], FIELDS):
+            byte = load(codes, moves[move], lanes)
+            if FIELDS == 5:
+                byte &= repeat_bytes(moves[move + 4], lanes)
+            holds = byte >= repeat_bytes(moves[move + 1], lanes)
+            state = where(holds, maximum(state, repeat_bytes(moves[move + 2], lanes)), state)
+            state += repeat_bytes(moves[move + 3], lanes)
+        store(leaves, tree * BLOCK, state)
+    return lanes
 
 
 def sweep_rows(
@@ -48,14 +67,15 @@ def sweep_rows(
     trees: Any,
     tree_count: int,
     moves: Any,
-    vote_targets: Any,
+    vote_starts: Any,
+    voters: Any,
     vote_values: Any,
     totals: Any,
     targets: int,
 ) -> int:
-    leaf = carve(scratch, 0, uint8(0))
-    sums = carve(leaf, BLOCK, float64(0))
-    features = carve(sums, targets * BLOCK, FLOAT(0))
+    leaves = carve(scratch, 0, uint8(0))
+    sums = carve(leaves, tree_count * BLOCK, float64(0))
+    features = carve(sums, LANES, FLOAT(0))
     codes = carve(features, SQUARE * BLOCK, uint8(0))
     for first in range(start, stop, BLOCK):
         rows = minimum(BLOCK, stop - first)
@@ -91,26 +111,24 @@ def sweep_rows(
                     code += code + int32(key > look_up(cuts, at + 128, code, 128))
                 store(codes, column * BLOCK + row, code)
 
-        for at in range(0, targets * BLOCK, LANES):
-            store(sums, at, NOTHING, LANES)
-        for tree in range(tree_count):
-            state = splat(uint8(0), BLOCK)
-            for move in range(trees[2 * tree], trees[2 * tree + 2], FIELDS):
-                byte = load(codes, moves[move], BLOCK)
-                if FIELDS == 5:
-                    byte &= repeat_bytes(moves[move + 4], BLOCK)
-                # Two conditions in one comparison, which is the scarcest kind of instruction.
-                fails = shortfall(byte, repeat_bytes(moves[move + 1], BLOCK))
-                elsewhere = state ^ repeat_bytes(moves[move + 2], BLOCK)
-                state = where(fails | elsewhere == 0, repeat_bytes(moves[move + 3], BLOCK), state)
-            store(leaf, 0, state)
-            for vote in range(trees[2 * tree + 1], trees[2 * tree + 3]):
-                at = vote_targets[vote] * BLOCK
-                for row in range(0, rows, LANES):
-                    value = look_up(vote_values, vote * LEAVES, load(leaf, row, LANES), LEAVES)
-                    store(sums, at + row, COMBINE(load(sums, at + row, LANES), float64(value)))
+        done = 0
+        while done < rows:
+            given, found = advance(codes, done), advance(leaves, done)
+            if rows - done > HALF + QUARTER:
+                done += sweep(BLOCK, given, trees, tree_count, moves, found)
+            elif rows - done > QUARTER:
+                done += sweep(HALF, given, trees, tree_count, moves, found)
+            else:
+                done += sweep(QUARTER, given, trees, tree_count, moves, found)
 
-        for row in range(rows):
+        for row in range(0, rows, LANES):
             for target in range(targets):
-                totals[(first + row) * targets + target] = sums[target * BLOCK + row]
+                total = splat(NOTHING, LANES)
+                for vote in range(vote_starts[target], vote_starts[target + 1]):
+                    leaf = load(leaves, voters[vote] * BLOCK + row, LANES)
+                    value = look_up(vote_values, vote * LEAVES, leaf, LEAVES)
+                    total = COMBINE(total, float64(value))
+                store(sums, 0, total)
+                for lane in range(minimum(LANES, rows - row)):
+                    totals[(first + row + lane) * targets + target] = sums[lane]
     return 0

@@ -12,10 +12,10 @@ from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values
     load,
     look_up,
     max_number,
+    maximum,
     min_number,
     nan,
     ordinal,
-    shortfall,
     splat,
     store,
     uint8,
@@ -45,7 +45,7 @@ def sweep_trees(
     group_count: int,
     moves: Any,
     vote_starts: Any,
-    vote_lanes: Any,
+    voters: Any,
     vote_values: Any,
     totals: Any,
     targets: int,
@@ -69,15 +69,15 @@ def sweep_trees(
                 byte = look_up(codes, 0, load(moves, move, LANES), COLUMNS)
                 if FIELDS == 5:
                     byte &= load(moves, move + 4 * LANES, LANES)
-                fails = shortfall(byte, load(moves, move + LANES, LANES))
-                elsewhere = state ^ load(moves, move + 2 * LANES, LANES)
-                state = where(fails | elsewhere == 0, load(moves, move + 3 * LANES, LANES), state)
+                holds = byte >= load(moves, move + LANES, LANES)
+                state = where(holds, maximum(state, load(moves, move + 2 * LANES, LANES)), state)
+                state += load(moves, move + 3 * LANES, LANES)
             store(leaf, group * LANES, state)
 
         for target in range(targets):
             total = NOTHING
             for vote in range(vote_starts[target], vote_starts[target + 1]):
-                value = vote_values[vote * LEAVES + leaf[vote_lanes[vote]]]
+                value = vote_values[vote * LEAVES + leaf[voters[vote]]]
                 total = COMBINE(total, float64(value))
             totals[row * targets + target] = total
     return 0

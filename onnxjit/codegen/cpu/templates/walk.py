@@ -14,6 +14,7 @@ from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values
     load,
     local,
     max_number,
+    maximum,
     min_number,
     minimum,
     nan,
@@ -23,12 +24,13 @@ from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values
     uint8,
     uint32,
     uint64,
+    unsigned_divide,
     where,
 )
 
 PATHS = 12
 BLOCK = 1020  # rows that visit one tree before the next, while it is in cache
-AHEAD = 48  # cache lines fetched for each group of paths
+MOST_AHEAD = 400  # cache lines fetched for a group of paths, which could not miss on more
 BITS = 8  # of a node's second word that hold its column
 WORD = uint32
 SIGN = -0x80000000  # flipped in keys: an unsigned step is a compare and an add with carry
@@ -63,11 +65,10 @@ def descend(nodes: Any, at: Any, keys: Any, spacing: int) -> None:
 
 
 @njit(inline="always")
-def fetch(table: Any, line: int, last: int) -> int:
-    end = minimum(line + AHEAD, last + 1)
-    for number in range(line, end):
-        prefetch(carve(table, 0, uint8(0)), 64 * number)
-    return end
+def fetch(table: Any, span: Any, pace: int, turn: int) -> None:
+    """One turn's share of a range of cache lines."""
+    for line in range(span[0] + turn * pace, minimum(span[0] + (turn + 1) * pace, span[1] + 1)):
+        prefetch(carve(table, 0, uint8(0)), 64 * line)
 
 
 def trees_in_step(
@@ -138,12 +139,16 @@ def rows_in_step(
             read_row(x, source, columns, column_count, advance(keys, row * KEYS))
             for target in range(0, targets, SPAN):
                 store(sums, row * pitch + target, NOTHING, SPAN)
+        turns = unsigned_divide(rows + PATHS - 1, PATHS)
         for tree in range(tree_count):
-            node_line, leaf_line = spans[4 * tree + 4], spans[4 * tree + 6]
-            for row in range(0, rows, PATHS):
+            node_span, leaf_span = advance(spans, 4 * tree + 4), advance(spans, 4 * tree + 6)
+            node_pace = unsigned_divide(maximum(node_span[1] - node_span[0], 0), turns) + 1
+            leaf_pace = unsigned_divide(leaf_span[1] - leaf_span[0], turns) + 1
+            for turn in range(turns):
                 # Streaming the next tree in takes a third of the time of missing on it later.
-                node_line = fetch(nodes, node_line, spans[4 * tree + 5])
-                leaf_line = fetch(values, leaf_line, spans[4 * tree + 7])
+                fetch(nodes, node_span, minimum(node_pace, MOST_AHEAD), turn)
+                fetch(values, leaf_span, minimum(leaf_pace, MOST_AHEAD), turn)
+                row = turn * PATHS
                 for path in range(PATHS):
                     at[path] = tree
                 descend(nodes, at, advance(keys, row * KEYS), KEYS)
