@@ -12,12 +12,8 @@ import math
 from onnxjit.codegen import render
 from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.lanes import VOCABULARY, LaneRenderer
-from onnxjit.codegen.cpu.tiling import (
-    MOST_ROWS,
-    PICOSECONDS,
-    Epilogue,
-    Tile,
-)
+from onnxjit.codegen.cpu.pieces import Pieces
+from onnxjit.codegen.cpu.tiling import MOST_ROWS, PICOSECONDS, WEIGHT_ROWS, Epilogue, Tile
 from onnxjit.codegen.kernel import Launch
 from onnxjit.codegen.placement import Places
 from onnxjit.codegen.render import Counters
@@ -74,21 +70,19 @@ class DirectWriter:
 
     def launch(self) -> Launch:
         source, tile, rows = self.source, self.tile, sizes.product(self.pixels)
-        block, panels = tile.block(rows), -(-self.columns // tile.lanes)
-        grid = sizes.ceil_divide(rows, block), self.groups, panels
-        share, group, panel = sizes.unravel(self.counter("item"), grid)
+        panels = -(-self.columns // tile.lanes)
+        pieces = Pieces(tile, rows, self.groups * panels)
+        group, panel = sizes.unravel(self.counter("panel"), (self.groups, panels))
         listing = source.reserve("listing", self.taps * PITCH, INT64)
         blank = max(self.channels, self.depth) + tile.lanes
         zeros = source.reserve("zeros", blank + LISTED, tile.dtype)
         with source.block(f"for at in range(0, {blank}, {LISTED})"):
             source.line(f"store({zeros}, at, 0, {LISTED})")
 
-        source.line("listed = -1")
-        with source.block("for item in range(start, stop)"):
-            source.line(f"low = {self.index(share * block)}")
-            source.line(f"high = minimum(low + {source.size(block)}, {source.size(rows)})")
-            with source.block("if listed != low"):
-                source.line("listed = pixel = low")
+        source.line("listed = 0, 0")
+        with pieces.loop(source):
+            with source.block("if low != listed[0] or high > listed[1]"):
+                source.line("listed, pixel = (low, high), low")
                 self._list_addresses(listing, zeros)
             source.line(f"column = {self.index(group * self.columns + panel * tile.lanes)}")
             source.line(f"remaining = {self.index(self.columns - panel * tile.lanes)}")
@@ -98,11 +92,10 @@ class DirectWriter:
             else:
                 self._multiply(listing, *weights, group)
 
-        vectors = rows * self.groups * panels * tile.vectors
+        vectors = (rows + WEIGHT_ROWS) * self.groups * panels * tile.vectors
         cost = vectors * (self.taps * self.depth * (1 + self.depthwise) + 8) * PICOSECONDS
         kind = "depthwise" if self.depthwise else "direct"
-        strategy = f"{kind} convolution in {tile.rows} x {tile.lanes} tiles"
-        return Launch(*source.finish(), strategy, sizes.product(grid), cost, 1, source.scratch)
+        return pieces.launch(source, f"{kind} convolution", cost)
 
     def _weights(self, panel: Size) -> tuple[str, int]:
         """A pointer to the panel's weights, and the distance between their rows."""

@@ -12,10 +12,12 @@ from collections.abc import Callable
 
 from onnxjit.codegen import render
 from onnxjit.codegen.cpu.lanes import VOCABULARY
+from onnxjit.codegen.cpu.pieces import Pieces
 from onnxjit.codegen.cpu.tiling import (
     MOST_ROWS,
     NO_STREAMS,
     PICOSECONDS,
+    WEIGHT_ROWS,
     Epilogue,
     Tile,
 )
@@ -31,20 +33,12 @@ from onnxjit.ir.sizes import Size
 def matmul_launch(node: Node, places: Places) -> Launch:
     source = Source(VOCABULARY, places)
     writer = MatMulWriter(node, source, source.view, source.view(node.output, "y"))
-    index, tile, rows = writer.index, writer.tile, writer.rows
-    block = tile.block(rows)
-    grid = writer.batches, sizes.ceil_divide(rows, block), writer.panels
-    item = writer.counter("item")
-    batch, share, panel = sizes.unravel(item, grid)
-    if writer.batches == 1:
-        batch, (share, panel) = 0, sizes.unravel(item, grid[1:])
-    with source.block("for item in range(start, stop)"):
-        source.line(f"low = {index(batch * rows + share * block)}")
-        source.line(f"high = minimum(low + {source.size(block)}, {index((batch + 1) * rows)})")
-        source.line(f"column = {index(panel * tile.lanes)}")
+    tile = writer.tile
+    pieces = Pieces(tile, writer.rows, writer.panels, matrices=writer.batches)
+    with pieces.loop(source):
+        source.line(f"column = {tile.lanes} * panel")
         writer.write_panel(cold=True)
-    strategy = f"product in {tile.rows} x {tile.lanes} tiles"
-    return Launch(*source.finish(), strategy, sizes.product(grid), writer.cost, 1, source.scratch)
+    return pieces.launch(source, "product", writer.cost)
 
 
 class MatMulWriter:
@@ -64,7 +58,7 @@ class MatMulWriter:
         self.depth, self.columns = self.a.shape[-1], shape[-1]
         self.tile = Tile.best(self.columns, dtype)
         self.panels = sizes.ceil_divide(self.columns, self.tile.lanes)
-        vectors = self.batches * self.rows * self.panels * self.tile.vectors
+        vectors = self.batches * (self.rows + WEIGHT_ROWS) * self.panels * self.tile.vectors
         self.cost = vectors * (self.depth + 8) * PICOSECONDS
         self.held = source.reserve("held", MOST_ROWS * self.tile.lanes, dtype)
 

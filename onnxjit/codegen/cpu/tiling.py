@@ -20,7 +20,7 @@ from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.kernel import aligned_empty
 from onnxjit.codegen.render import Counters
 from onnxjit.codegen.source import Source, View
-from onnxjit.ir import expr, sizes
+from onnxjit.ir import expr
 from onnxjit.ir.builder import reopen
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Node, Value
@@ -32,6 +32,7 @@ MOST_ROWS = 72  # in a block; a multiple of every tile's height
 MOST_CACHED_BYTES = 1 << 16  # of weights that are not worth fetching ahead
 NO_STREAMS: list[str | Size] = [0, 0, 0, 0]
 PICOSECONDS = 140  # for one vector's multiply-add
+WEIGHT_ROWS = 5  # reading the weights takes about as long as multiplying so many rows
 
 
 class Tile(NamedTuple):
@@ -56,11 +57,6 @@ class Tile(NamedTuple):
     @property
     def vectors(self) -> int:
         return self.lanes * self.dtype.itemsize // machine.VECTOR_BYTES
-
-    def block(self, rows: Size, most: int = MOST_ROWS) -> Size:
-        """The rows of a block: even shares, since a small last block would read all the weights."""
-        share = sizes.ceil_divide(rows, sizes.ceil_divide(rows, most))
-        return sizes.ceil_divide(share, self.rows) * self.rows
 
     def pack(self, weights: Array) -> Array:
         """`[groups, depth, columns]` as `[groups, panels, depth, lanes]`, flat and zero-filled."""

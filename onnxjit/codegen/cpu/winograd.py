@@ -14,6 +14,7 @@ import numpy as np
 from onnxjit.codegen import render
 from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.lanes import VOCABULARY
+from onnxjit.codegen.cpu.pieces import Pieces
 from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.cpu.templates.winograd import FAR, NEAR
 from onnxjit.codegen.cpu.tiling import NO_STREAMS, PICOSECONDS, Epilogue, Tile
@@ -24,7 +25,6 @@ from onnxjit.codegen.source import Source
 from onnxjit.ir import sizes
 from onnxjit.ir.conv import Conv
 from onnxjit.ir.graph import Constant, Node, concrete
-from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import FLOAT32, FLOAT64, Array
 
 _OUTPUT_SIDES = {(3, 1): [2, 4], (5, 1): [2], (3, 2): [2]}  # by the kernel's taps and stride
@@ -90,30 +90,22 @@ class WinogradWriter:
         self.products = source.reserve("products", self.points * self.out_pitch, FLOAT32)
         self.held = source.reserve("held", side * side * self.tile.lanes, FLOAT32)
 
-    def index(self, size: Size) -> str:
-        return render.Renderer(self.source, self.counter.names).index(size)
-
     def launch(self) -> Launch:
         source, tile, count = self.source, self.tile, sizes.product(self.patches)
-        block, panels = tile.block(count, self.most), -(-self.outputs // tile.lanes)
-        grid = sizes.ceil_divide(count, block), panels
-        share, panel = sizes.unravel(self.counter("item"), grid)
-        source.line("transformed = -1")
-        with source.block("for item in range(start, stop)"):
-            source.line(f"low = {self.index(share * block)}")
-            source.line(f"high = minimum(low + {source.size(block)}, {source.size(count)})")
-            with source.block("if transformed != low"):
-                source.line("transformed = low")
+        panels = -(-self.outputs // tile.lanes)
+        pieces = Pieces(tile, count, panels, self.most)
+        source.line("transformed = 0, 0")
+        with pieces.loop(source):
+            with source.block("if low != transformed[0] or high > transformed[1]"):
+                source.line("transformed = low, high")
                 self._transform_inputs()
-            source.line(f"column = {self.index(panel * tile.lanes)}")
+            source.line(f"column = {tile.lanes} * panel")
             self._multiply()
             self._transform_outputs()
         steps = count * self.points * panels * tile.vectors * (self.inputs + 2 * _TRANSFORM_STEPS)
         strategy = f"Winograd F({self.side}x{self.side}, {self.taps}x{self.taps})"
         strategy += " at stride 2" * (self.windows[0].stride == 2)
-        strategy += f" in {tile.rows} x {tile.lanes} tiles"
-        work, cost = sizes.product(grid), steps * PICOSECONDS
-        return Launch(*source.finish(), strategy, work, cost, 1, source.scratch, panels)
+        return pieces.launch(source, strategy, steps * PICOSECONDS, together=panels)
 
     def _transform_inputs(self) -> None:
         source = self.source

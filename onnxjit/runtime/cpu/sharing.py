@@ -4,7 +4,7 @@ from numba.extending import register_jitable
 
 LEAST_SHARE = 8_000_000  # picoseconds of work that repay handing it to another core
 CHUNKS_PER_THREAD = 8  # so that a slow or late thread leaves little for the others to wait on
-LEAST_BLOCKS = 4  # for each thread; with fewer, even shares beat whole blocks
+LEAST_BLOCKS = 8  # for each thread; with fewer, even shares beat whole blocks
 
 
 @register_jitable
