@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 from onnxjit.codegen.cpu.conv import DirectWriter
+from onnxjit.codegen.cpu.depthwise import DepthwiseWriter, is_depthwise
 from onnxjit.codegen.cpu.winograd import WinogradWriter, patch_side
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.builder import make_node
@@ -78,18 +79,28 @@ def test_direct_and_depthwise(windows, channels, constant, dtype, seed):
     groups, inputs, outputs = channels
     w = normal(*(window.taps for window in windows), inputs, groups * outputs, dtype=dtype)
     node, rng = conv_node(w, windows, groups, constant), np.random.default_rng(seed)
-    launch = DirectWriter(node, {}).launch()
+    launch = (DepthwiseWriter if is_depthwise(node) else DirectWriter)(node, {}).launch()
     for batch in 0, 1, 3:
         sides = [window.span + rng.integers(60 // len(windows) ** 2) for window in windows]
         x = normal(batch, *sides, groups * inputs, dtype=dtype)
         assert error(node, launch, x, w, *[w] * (not constant)) < 100 * np.finfo(dtype).eps
 
 
-@pytest.mark.parametrize(("groups", "size"), [(32, 1), (21, 1), (9, 2), (8, 4), (3, 8)])
-def test_small_groups_share_a_vector(groups, size):
-    w = normal(3, 3, size, groups * size)
-    node = conv_node(w, [SAME, Window(3, 2)], groups)
-    assert error(node, DirectWriter(node, {}).launch(), normal(2, 9, 23, groups * size), w) < 1e-5
+@pytest.mark.parametrize(
+    ("groups", "size", "along", "width"),
+    [
+        (32, 1, SAME, 14),
+        (21, 1, Window(7, 2, 1, 3, 3), 23),
+        (5, 1, Window(31, 1, 2, 30, 0), 300),
+        (9, 2, Window(3, 2), 23),
+        (8, 2, Window(5, 1, 1, 2, 2), 1),
+    ],
+)
+def test_small_groups_share_a_vector(groups, size, along, width):
+    w, x = normal(3, along.taps, size, groups * size), normal(2, 9, width, groups * size)
+    node = conv_node(w, [SAME, along], groups, sides=x.shape[1:3])
+    assert is_depthwise(node)
+    assert error(node, DepthwiseWriter(node, {}).launch(), x, w) < 1e-5
 
 
 @pytest.mark.parametrize("inputs", [200, 700], ids=["several taps a chunk", "several chunks a tap"])

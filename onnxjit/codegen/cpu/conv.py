@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 
 from onnxjit.codegen import render
-from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.lanes import VOCABULARY, LaneRenderer
 from onnxjit.codegen.cpu.pieces import Pieces
 from onnxjit.codegen.cpu.tiling import MOST_ROWS, PICOSECONDS, WEIGHT_ROWS, Epilogue, Tile
@@ -40,16 +39,8 @@ class DirectWriter:
         self.at = sizes.unravel(self.counter("row"), self.pixels)
         *_, self.depth, outputs = concrete(self.w.shape, {})
         self.channels = self.depth * node.op.groups
-        # Small groups that keep their size sit side by side in a vector.
-        native = machine.VECTOR_BYTES // self.x.dtype.itemsize
-        small = node.op.groups > 1 and 0 < self.depth < native and native % self.depth == 0
-        self.depthwise = small and outputs == self.channels
-        self.groups = 1 if self.depthwise else node.op.groups
-        self.columns = outputs // self.groups  # of one group
+        self.groups, self.columns = node.op.groups, outputs // node.op.groups
         self.tile = Tile.best(self.columns, self.x.dtype)
-        if self.depthwise:  # one pixel at a time, with as many channels as stay in registers
-            vectors = 2 if self.columns % (2 * native) == 0 else 1
-            self.tile = Tile(1, vectors * native, self.x.dtype)
 
         self.image = source.view(self.x)
         packed = node.op.groups == 1 and self.image.shape == self.x.shape
@@ -74,7 +65,7 @@ class DirectWriter:
         pieces = Pieces(tile, rows, self.groups * panels)
         group, panel = sizes.unravel(self.counter("panel"), (self.groups, panels))
         listing = source.reserve("listing", self.taps * PITCH, INT64)
-        blank = max(self.channels, self.depth) + tile.lanes
+        blank = max(self.channels, self.depth)
         zeros = source.reserve("zeros", blank + LISTED, tile.dtype)
         with source.block(f"for at in range(0, {blank}, {LISTED})"):
             source.line(f"store({zeros}, at, 0, {LISTED})")
@@ -86,16 +77,11 @@ class DirectWriter:
                 self._list_addresses(listing, zeros)
             source.line(f"column = {self.index(group * self.columns + panel * tile.lanes)}")
             source.line(f"remaining = {self.index(self.columns - panel * tile.lanes)}")
-            weights = self._weights(group * panels + panel)
-            if self.depthwise:
-                self._depthwise(listing, *weights)
-            else:
-                self._multiply(listing, *weights, group)
+            self._multiply(listing, *self._weights(group * panels + panel), group)
 
         vectors = (rows + WEIGHT_ROWS) * self.groups * panels * tile.vectors
-        cost = vectors * (self.taps * self.depth * (1 + self.depthwise) + 8) * PICOSECONDS
-        kind = "depthwise" if self.depthwise else "direct"
-        return pieces.launch(source, f"{kind} convolution", cost)
+        cost = vectors * (self.taps * self.depth + 8) * PICOSECONDS
+        return pieces.launch(source, "direct convolution", cost)
 
     def _weights(self, panel: Size) -> tuple[str, int]:
         """A pointer to the panel's weights, and the distance between their rows."""
@@ -122,24 +108,6 @@ class DirectWriter:
         with source.block("for row in range(low, high)"):
             sums = f"advance({held}, {tile.lanes} * (row - low))"
             self.epilogue.write(self.counter, self.at, sums, tile, self.columns)
-
-    def _depthwise(self, listing: str, weights: str, stride: int) -> None:
-        source, lanes, x = self.source, self.tile.lanes, self.image.name
-        active = f"first(remaining, {lanes})" if self.columns % lanes else str(lanes)
-        source.line(f"weights, sums = {weights}, local({lanes}, {x})")
-        with source.block("for row in range(low, high)"):
-            source.line(f"total = splat({render.constant(0.0, self.x.dtype)}, {lanes})")
-            with source.block(f"for tap in range({self.taps})"):
-                address = f"pointer_at({listing}[{PITCH} * tap + row - low], {x})"
-                source.line(f"seen = load({address}, column, {active})")
-                for k in range(self.depth):
-                    weight = f"load(weights, {stride * self.depth} * tap + {stride * k}, {active})"
-                    inputs = (
-                        f"from_each_group(seen, {k}, {self.depth})" if self.depth > 1 else "seen"
-                    )
-                    source.line(f"total = multiply_add({inputs}, {weight}, total)")
-            source.line("store(sums, 0, total)")
-            self.epilogue.write(self.counter, self.at, "sums", self.tile, self.columns)
 
     def _list_addresses(self, listing: str, zeros: str) -> None:
         """Goes along one line of the image at a time, where addresses are evenly spaced."""

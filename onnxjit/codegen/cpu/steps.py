@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from onnxjit.codegen.cpu.conv import DirectWriter
+from onnxjit.codegen.cpu.depthwise import DepthwiseWriter, is_depthwise
 from onnxjit.codegen.cpu.forests import forest_step
 from onnxjit.codegen.cpu.loops import copy_launch, loop_launch
 from onnxjit.codegen.cpu.matmul import matmul_launch
@@ -42,6 +43,8 @@ def steps(node: Node, places: Places, strict: bool = False) -> list[Step]:
             return [(copy_launch(x, at, places),) for x, at in parts if places.get(x) != at]
         case MatMul():
             return [(matmul_launch(node, places),)]
+        case Conv() if is_depthwise(node):
+            return [(DepthwiseWriter(node, places).launch(),)]
         case Conv():
             side = None if strict or node.op.exact else patch_side(node)
             writer = WinogradWriter(node, places, side) if side else DirectWriter(node, places)

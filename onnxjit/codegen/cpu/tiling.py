@@ -1,8 +1,7 @@
 """What the kernels of products share: tile shapes, packed weights, the inner loop and epilogues.
 
-One piece of work is a block of rows times a panel of columns, as wide as a register tile. The inner
-loop (templates/tile.py) leaves the sums in scratch, and the epilogue takes them from there a row at
-a time, which keeps its code small.
+The inner loop (templates/tile.py) leaves a piece's sums in scratch, and the epilogue takes them
+from there a row at a time, which keeps its code small.
 """
 
 from __future__ import annotations
