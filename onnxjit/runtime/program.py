@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -18,8 +18,8 @@ from onnxjit.ir.builder import make_node
 from onnxjit.ir.graph import Graph, Literal, Node, Value, shape_binder, symbols
 from onnxjit.ir.guard import Guard, Variant
 from onnxjit.ir.jumps import needs_python
-from onnxjit.ir.sizes import Bindings
-from onnxjit.ir.structure import Control, Defer, Find, Host
+from onnxjit.ir.sizes import Bindings, Symbol
+from onnxjit.ir.structure import Control, Defer, Find, Host, Measure
 from onnxjit.ir.types import TensorType
 from onnxjit.runtime.engine import Engine
 from onnxjit.runtime.recent import remember
@@ -33,9 +33,20 @@ class Stage(ABC):
     outputs: tuple[Value, ...]
     binds = False  # whether later stages need sizes that this one finds
 
-    @abstractmethod
+    def __init__(self, needs: Iterable[Symbol]) -> None:
+        self._needs = sorted(needs)
+        self._runners: dict[tuple[int, ...], Runner] = {}
+
     def prepare(self, bindings: Bindings) -> Runner:
         """The function from this stage's inputs to its outputs, at these sizes."""
+        key = tuple(map(bindings.__getitem__, self._needs))
+        if not (run := self._runners.get(key)):
+            own = dict(zip(self._needs, key, strict=True))
+            run = remember(self._runners, key, self.new_runner(own))
+        return run
+
+    @abstractmethod
+    def new_runner(self, bindings: Bindings) -> Runner: ...
 
     def run(self, bindings: Bindings, inputs: Sequence[Any]) -> Sequence[Any]:
         return self.prepare(bindings)(*inputs)
@@ -49,19 +60,17 @@ class KernelStage(Stage):
         self.nodes, self.on_host, self._engine = tuple(nodes), on_host, engine
         self.segment = (engine.host if on_host else engine).segment(nodes, outputs)
         self.inputs, self.outputs = self.segment.inputs, self.segment.outputs
-        self._symbols = sorted(set().union(*map(symbols, nodes)))
-        self._runners: dict[tuple[int, ...], Runner] = {}
+        super().__init__(set().union(*map(symbols, nodes)))
 
-    def prepare(self, bindings: Bindings) -> Runner:
-        key = tuple(map(bindings.__getitem__, self._symbols))
-        if not (run := self._runners.get(key)):
-            run = self.segment.runner(dict(zip(self._symbols, key, strict=True)))
-            run = remember(self._runners, key, self._engine.on_host(run) if self.on_host else run)
-        return run
+    def new_runner(self, bindings: Bindings) -> Runner:
+        run = self.segment.runner(bindings)
+        return self._engine.on_host(run) if self.on_host else run
 
 
 class HostStage(Stage):
     def __init__(self, node: Node, engine: Engine) -> None:
+        super().__init__(symbols(node).difference(node.op.binds()))
+        self._shares_sizes = isinstance(node.op, Control | Defer | Measure)  # with the call itself
         self.node, self.inputs, self.outputs = node, node.inputs, node.outputs
         self.binds, self._engine = bool(node.op.binds()), engine
         self.regions = {name: Program(graph, engine) for name, graph in node.op.regions().items()}
@@ -73,6 +82,9 @@ class HostStage(Stage):
         )
 
     def prepare(self, bindings: Bindings) -> Runner:
+        return self.new_runner(bindings) if self._shares_sizes else super().prepare(bindings)
+
+    def new_runner(self, bindings: Bindings) -> Runner:
         limits.check_memory(sizes.evaluate(self._bytes, bindings))
         return self._engine.on_host(self._runner(bindings))
 
