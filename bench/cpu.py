@@ -27,7 +27,9 @@ def main(words: list[str]) -> int:
     )
     add_filter(parser)
     parser.add_argument("--threads", type=positive, default=1, help="for each engine (default: 1)")
-    parser.add_argument("--quick", action="store_true", help="fewer batches, turns and waits")
+    parser.add_argument(
+        "--quick", action="store_true", help="fewer batches and turns, no slow peer or restart"
+    )
     parser.add_argument("--peers", nargs="*", choices=list(ENGINES)[1:], default=list(ENGINES))
     parser.add_argument("--out", type=Path, default=BUILD / "results", help="a folder")
     arguments = parser.parse_args(words)

@@ -24,9 +24,10 @@ class Effort(NamedTuple):
     turns: int
     turn_seconds: float
     patience: float  # seconds that a peer may take to compile a model
+    restarts: bool  # whether to time a warm start too
 
 
-FULL, QUICK = Effort(9, 0.08, 150), Effort(3, 0.03, 10)
+FULL, QUICK = Effort(9, 0.08, 150, True), Effort(3, 0.03, 6, False)
 
 
 class Race:
@@ -53,17 +54,21 @@ class Race:
                 self._check(self._workload.inputs(batch, self._rng))
                 self._results.rows.append(Row(name, batch, batch * flops, self._time()))
             for engine, worker in self._workers.items():
-                figures = self._cold[engine], worker.start_seconds, worker.ask("peak_bytes")
+                warm = worker.start_seconds if self._effort.restarts else None
+                figures = self._cold[engine], warm, worker.ask("peak_bytes")
                 self._results.starts.append(Start(name, engine, *figures))
 
     def _start(self, engine: str, x: Any, stack: ExitStack) -> None:
-        """Twice: the second process finds what the first one cached."""
+        """A second process finds what the first one cached."""
         cache = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         setting = Setting(self._workload.folder(), cache, self._results.threads)
         patience = FULL.patience if engine in (SUBJECT, REFERENCE) else self._effort.patience
-        with closing(Worker(engine, setting, x, patience)) as cold:
-            self._cold[engine], self._results.versions[engine] = cold.start_seconds, cold.version
-        self._workers[engine] = stack.enter_context(closing(Worker(engine, setting, x, patience)))
+        worker = Worker(engine, setting, x, patience)
+        self._cold[engine], self._results.versions[engine] = worker.start_seconds, worker.version
+        if self._effort.restarts:
+            worker.close()
+            worker = Worker(engine, setting, x, patience)
+        self._workers[engine] = stack.enter_context(closing(worker))
 
     def _flops(self, x: Any) -> int:
         if self._workload.is_forest or SUBJECT not in self._workers:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from bench.engines import ENGINES, REFERENCE, SUBJECT
-from bench.results import Results, Row
+from bench.results import Results, Row, Start
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> str:
@@ -82,10 +82,11 @@ def _latencies(title: str, rows: list[Row], results: Results) -> Iterator[str]:
 
 
 def _starts(results: Results) -> str:
-    cells = {
-        (s.model, s.engine): f"{s.cold:.1f} / {s.warm:.1f}, {s.peak_bytes / 1e6:,.0f}"
-        for s in results.starts
-    }
+    def cell(start: Start) -> str:
+        seconds = " / ".join(f"{t:.1f}" for t in (start.cold, start.warm) if t is not None)
+        return f"{seconds}, {start.peak_bytes / 1e6:,.0f}"
+
+    cells = {(start.model, start.engine): cell(start) for start in results.starts}
     engines = [name for name in ENGINES if any(s.engine == name for s in results.starts)]
     lines = (
         [model, *(cells.get((model, engine), "") for engine in engines)]

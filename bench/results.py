@@ -42,7 +42,7 @@ class Start:
     model: str
     engine: str
     cold: float
-    warm: float
+    warm: float | None
     peak_bytes: int
 
 
