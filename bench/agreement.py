@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 
-def disagreement(got: Any, want: Sequence[Any]) -> str | None:
-    outputs = got if isinstance(got, tuple) else [got]
-    for number, (ours, theirs) in enumerate(zip(outputs, want, strict=True)):
+def disagreement(got: Sequence[Any], want: Sequence[Any]) -> str | None:
+    for number, (ours, theirs) in enumerate(zip(got, want, strict=True)):
         if (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
             return f"output {number} is {ours.dtype}{ours.shape}, not {theirs.dtype}{theirs.shape}"
         if theirs.dtype.kind == "f":

@@ -160,7 +160,7 @@ def _arrays(result: Any) -> list[Any]:
 
 
 def _check(how: str, got: Any, want: list[Any]) -> None:
-    if problem := disagreement(tuple(_arrays(got)), want):
+    if problem := disagreement(_arrays(got), want):
         raise Wrong(f"{how}, {problem}")
 
 

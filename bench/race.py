@@ -52,7 +52,7 @@ class Race:
             for batch in self._workload.batches:
                 self._tick(f"{name}: batch {batch:,}")
                 self._check(self._workload.inputs(batch, self._rng))
-                self._results.rows.append(Row(name, batch, batch * flops, self._time()))
+                self._results.rows.append(Row(name, batch, flops and batch * flops, self._time()))
             for engine, worker in self._workers.items():
                 warm = worker.start_seconds if self._effort.restarts else None
                 figures = self._cold[engine], warm, worker.ask("peak_bytes")
@@ -70,15 +70,18 @@ class Race:
             worker = Worker(engine, setting, x, patience)
         self._workers[engine] = stack.enter_context(closing(worker))
 
-    def _flops(self, x: Any) -> int:
-        if self._workload.is_forest or SUBJECT not in self._workers:
+    def _flops(self, x: Any) -> int | None:
+        if self._workload.is_forest:
+            return None
+        if SUBJECT not in self._workers:
             return 0
         steps = onnxjit.compile(self._workload.folder() / GRAPH, threads=1).profile(x)
         return sum(step.flops for step in steps)
 
     def _check(self, inputs: list[Any]) -> None:
         if REFERENCE not in self._workers:
-            raise SystemExit(f"{REFERENCE} checks the other engines: {self._results.absences[-1]}")
+            reason = next(a.reason for a in self._results.absences if a.engine == REFERENCE)
+            raise SystemExit(f"{REFERENCE} checks the other engines, and is absent: {reason}")
         wanted = self._workers[REFERENCE].ask("outputs", inputs)
         for engine in [name for name in self._workers if name != REFERENCE]:
             with self._excusing(engine):
@@ -93,12 +96,14 @@ class Race:
     def _time(self) -> dict[str, Latency]:
         times: dict[str, list[float]] = {engine: [] for engine in self._workers}
         for _ in range(self._effort.turns):
-            for engine, worker in self._workers.items():
+            for engine, worker in list(self._workers.items()):
                 time.sleep(SETTLE_SECONDS * (self._results.threads > 1))
-                times[engine] += worker.ask("turn", self._effort.turn_seconds)
+                with self._excusing(engine):
+                    times[engine] += worker.ask("turn", self._effort.turn_seconds)
         return {
             engine: Latency(float(np.median(t)), float(np.quantile(t, 0.99)), len(t))
             for engine, t in times.items()
+            if engine in self._workers
         }
 
     @contextmanager

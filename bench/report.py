@@ -29,8 +29,10 @@ def markdown(results: Results) -> str:
     parts = [
         f"{results.machine}. Threads for each engine: {results.threads}. "
         f"Measured peak: {results.peak_flops / 1e9:.0f} GFLOP/s.\n{versions}.",
-        *_latencies("Forests", [row for row in results.rows if not row.flops], results),
-        *_latencies("Other models", [row for row in results.rows if row.flops], results),
+        *_latencies("Forests", [row for row in results.rows if row.flops is None], results),
+        *_latencies(
+            "Other models", [row for row in results.rows if row.flops is not None], results
+        ),
         "### Start and memory",
         "Seconds to the first result, cold / warm, and then peak MB.",
         _starts(results),
@@ -64,7 +66,9 @@ def _latencies(title: str, rows: list[Row], results: Results) -> Iterator[str]:
     if not rows:
         return
     engines = [name for name in ENGINES if any(name in row.engines for row in rows)]
-    header = ["Model", "Batch", *engines, "Lead", "Rows/s"] + ["Of peak"] * bool(rows[0].flops)
+    header = ["Model", "Batch", *engines, "Lead", "Rows/s"] + ["Of peak"] * (
+        rows[0].flops is not None
+    )
 
     def cells(row: Row) -> Iterator[str]:
         yield from _name(row)
@@ -73,7 +77,7 @@ def _latencies(title: str, rows: list[Row], results: Results) -> Iterator[str]:
         lead, ours = row.lead(row.fastest_peer()), row.engines.get(SUBJECT)
         yield f"**{figure(lead)}**" if lead else ""
         yield f"{row.batch / ours.median:,.0f}" if ours else ""
-        if row.flops:
+        if row.flops is not None:
             yield f"{row.flops / ours.median / results.peak_flops:.0%}" if ours else ""
 
     yield f"### {title}"

@@ -23,7 +23,7 @@ class Row:
 
     model: str
     batch: int
-    flops: int  # of a call, by the operators' definitions; 0 for a forest
+    flops: int | None  # of a call, by the operators' definitions; None for a forest
     engines: dict[str, Latency]
 
     def fastest_peer(self) -> str | None:

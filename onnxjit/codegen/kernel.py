@@ -45,7 +45,7 @@ class Launch:
     strategy: str  # for explain()
     work: Size
     cost: Size  # a rough time on one thread, in picoseconds
-    grain: Size = 1  # threads take multiples of this much work
+    grain: Size = 1  # threads take multiples of this much work, or of a larger block
     scratch: Size = 0  # bytes for each thread
     block: Size = 1  # work that shares one set-up, which threads split only if they must
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from onnxjit.codegen.source import Source, View
-from onnxjit.ir import expr, sizes
+from onnxjit.ir import expr, scalars, sizes
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Value
 from onnxjit.ir.scalars import SCALARS
@@ -48,6 +48,11 @@ def access(view: View, dtype: DType, indices: Sequence[Expr | Size]) -> Expr:
 def constant(value: Any, dtype: DType) -> str:
     """Typed, since numba takes a bare float for a float64. Targets define inf and nan."""
     return repr(bool(value)) if dtype.kind == "b" else f"{dtype.name}({value!r})"
+
+
+def identity(operation: str, dtype: DType) -> str:
+    """What a reduction starts from."""
+    return constant(scalars.identity(operation, dtype).item(), dtype)
 
 
 def operation(op: str, dtype: DType, operands: Sequence[str]) -> str:

@@ -5,7 +5,7 @@ the nodes, parents first. Where that leaf is the node's own leftmost and the tes
 over the leaves of the left child. After the last node it is the row's leaf.
 
 The state is that leaf's number less that of the node's leftmost, in a byte that wraps. It is 0 for
-rows at the node and exceeds the jump for all others, so a maximum moves the right rows alone.
+rows at the node and at least the jump for all others, so a maximum moves the right rows alone.
 """
 
 from __future__ import annotations

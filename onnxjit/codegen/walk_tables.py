@@ -27,6 +27,19 @@ class WalkTables(NamedTuple):
     leaf_spans: Array  # and its first and last leaf
 
 
+def grouped_roots(forest: Forest, paths: int) -> tuple[Array, Array]:
+    """The roots in groups of `paths` that vote for the same targets, and the first target of each.
+
+    Groups are filled with a leaf after the last, which the caller adds and which casts no vote.
+    """
+    values, first = forest.leaves.values, forest.leaves.first
+    short = -np.bincount(first, minlength=forest.targets) % paths
+    first = np.concatenate([first, np.repeat(range(forest.targets), short)])
+    roots = np.concatenate([forest.trees.roots, np.full(short.sum(), ~len(values))])
+    order = np.argsort(first, kind="stable")
+    return roots[order], first[order]
+
+
 def walk_tables(forest: Forest, roots: Array) -> WalkTables:
     """`roots` are child codes, and may name a leaf that the caller adds."""
     tests = forest.tests

@@ -16,7 +16,8 @@ from onnxjit.frontend.load import NEWEST_OPSETS
 from onnxjit.frontend.model import OnnxNode
 from onnxjit.frontend.protos import canonical
 from onnxjit.frontend.registry import OPERATORS, Operator
-from onnxjit.frontend.tensor import Tensor, Tracer
+from onnxjit.frontend.tensor import Tensor
+from onnxjit.frontend.tracer import Tracer
 from onnxjit.ir import sizes
 from onnxjit.ir.sizes import Poly
 from onnxjit.ir.types import STRING, UNKNOWN, Array, TensorType, Type, dtype_name

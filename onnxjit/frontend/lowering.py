@@ -19,7 +19,8 @@ from onnxjit.frontend import registry, schemas
 from onnxjit.frontend.facts import Facts, Mismatch, NeedsCall
 from onnxjit.frontend.model import OnnxGraph, OnnxNode, free_names
 from onnxjit.frontend.splicing import splice
-from onnxjit.frontend.tensor import Tensor, Tracer
+from onnxjit.frontend.tensor import Tensor
+from onnxjit.frontend.tracer import Tracer
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import TypeMismatch
 from onnxjit.ir.graph import Graph, Literal, Value, symbols

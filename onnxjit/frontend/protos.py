@@ -200,6 +200,8 @@ def _size(dim: onnx.TensorShapeProto.Dimension) -> int | str | None:
 
 def _type_name(kind: onnx.TypeProto) -> str:
     def element(code: int) -> str:
+        if code not in onnx.TensorProto.DataType.values():
+            raise ModelError(f"{code} is not an ONNX element type.")
         return onnx.TensorProto.DataType.Name(code).lower()
 
     match kind.WhichOneof("value"):

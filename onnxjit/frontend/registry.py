@@ -12,7 +12,8 @@ from onnxjit.errors import UnsupportedError
 from onnxjit.frontend import schemas
 from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.model import OnnxGraph, OnnxNode, nested
-from onnxjit.frontend.tensor import Tensor, Tracer
+from onnxjit.frontend.tensor import Tensor
+from onnxjit.frontend.tracer import Tracer
 from onnxjit.ir.types import DTYPES, DType, TensorType, is_narrow, wide
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
@@ -34,8 +35,9 @@ def operator(
 ) -> Callable[[Definition], Definition]:
     """Registers a definition, which takes inputs by position and attributes by keyword.
 
-    An omitted input is None, and attributes that the definition does not name are dropped. A
-    parameter named `outputs` gets the number of the node's outputs, and `tracer` the tracer.
+    An omitted input is None. Attributes that the definition does not name are dropped, unless it
+    takes `**attributes`. A parameter named `outputs` gets the number of the node's outputs,
+    `tracer` the tracer, and `node` the node.
     """
 
     def register(definition: Definition) -> Definition:

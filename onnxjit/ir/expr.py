@@ -96,6 +96,9 @@ class Expr:
     def __rshift__(self, other: Operand) -> Expr:
         return apply("shr", self, other)
 
+    def within(self, limit: Operand) -> Expr:
+        return (self >= 0) & (self < limit)
+
     def clip(self, low: Operand, high: Operand) -> Expr:
         return apply("min", apply("max", self, low), high)
 

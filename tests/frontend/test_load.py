@@ -169,3 +169,10 @@ def test_labels_never_reach_the_source():
     function = onnxjit.compile(chain(nodes, normal(1, 1), ["label", "code"]))
     assert [y.tolist() for y in function([[1], [-1]])] == [labels, [7, 8]]
     assert "def kernel" in function.source and "PWNED" not in function.source
+
+
+def test_a_map_with_keys_of_no_type():
+    model = parse("(map(int64, float) x) => (y) { y = ai.onnx.ml.CastMap(x) }")
+    model.graph.input[0].type.map_type.key_type = 999
+    with pytest.raises(onnxjit.ModelError, match="999"):
+        onnxjit.compile(model)

@@ -182,3 +182,10 @@ def test_constant_bounds_are_literals_and_keep_nan(low, high):
     f = onnxjit.compile(parse("(float[N] x) => (y) { y = Clip(x, a, b) }", a=low, b=high))
     np.testing.assert_array_equal(f(x), np.minimum(np.maximum(x, low), high))
     assert f.source.count("load(") == 1
+
+
+def test_an_axis_that_is_named_twice_counts_once():
+    x = normal(2, 6, 3, 4)
+    y = onnxjit.compile(layer("y = MeanVarianceNormalization<axes=[1, -3]>(x)"))(x)
+    centred = x - x.mean(axis=1, keepdims=True, dtype=float)
+    np.testing.assert_allclose(y, centred / centred.std(axis=1, keepdims=True), atol=1e-5)

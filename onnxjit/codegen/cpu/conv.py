@@ -10,9 +10,10 @@ from __future__ import annotations
 import math
 
 from onnxjit.codegen import render
+from onnxjit.codegen.cpu.epilogue import Epilogue
 from onnxjit.codegen.cpu.lanes import VOCABULARY, LaneRenderer
 from onnxjit.codegen.cpu.pieces import Pieces
-from onnxjit.codegen.cpu.tiling import MOST_ROWS, PICOSECONDS, WEIGHT_ROWS, Epilogue, Tile
+from onnxjit.codegen.cpu.tiling import MOST_ROWS, Tile
 from onnxjit.codegen.kernel import Launch
 from onnxjit.codegen.placement import Places
 from onnxjit.codegen.render import Counters
@@ -79,8 +80,7 @@ class DirectWriter:
             source.line(f"remaining = {self.index(self.columns - panel * tile.lanes)}")
             self._multiply(listing, *self._weights(group * panels + panel), group)
 
-        vectors = (rows + WEIGHT_ROWS) * self.groups * panels * tile.vectors
-        cost = vectors * (self.taps * self.depth + 8) * PICOSECONDS
+        cost = tile.cost(rows, self.groups * panels, self.taps * self.depth)
         return pieces.launch(source, "direct convolution", cost)
 
     def _weights(self, panel: Size) -> tuple[str, int]:
@@ -105,9 +105,7 @@ class DirectWriter:
             *(weights, stride, held),
             *self.epilogue.streams(self.counter, self.at, tile.dtype),
         )
-        with source.block("for row in range(low, high)"):
-            sums = f"advance({held}, {tile.lanes} * (row - low))"
-            self.epilogue.write(self.counter, self.at, sums, tile, self.columns)
+        self.epilogue.write_rows(self.counter, self.at, held, tile, self.columns)
 
     def _list_addresses(self, listing: str, zeros: str) -> None:
         """Goes along one line of the image at a time, where addresses are evenly spaced."""
@@ -129,9 +127,7 @@ class DirectWriter:
                 address = f"{base} + {renderer.value(offset * x.dtype.itemsize)}"
                 for window, place, size in zip(self.windows, places[1:], x.shape[1:], strict=False):
                     if (window.before, window.after) != (0, 0):
-                        inside = renderer.value(
-                            (expr.index(place) >= 0) & (expr.index(place) < size)
-                        )
+                        inside = renderer.value(expr.index(place).within(size))
                         address = f"where({inside}, {address}, address_of({zeros}))"
                 source.line(f"store({listing}, {PITCH} * tap + pixel - low, {address}, {LISTED})")
             source.line(f"pixel += minimum({source.size(self.pixels[-1])} - {along}, {LISTED})")

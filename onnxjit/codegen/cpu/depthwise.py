@@ -13,8 +13,9 @@ import operator
 
 from onnxjit.codegen import render
 from onnxjit.codegen.cpu import machine
+from onnxjit.codegen.cpu.epilogue import Epilogue
 from onnxjit.codegen.cpu.lanes import VOCABULARY
-from onnxjit.codegen.cpu.tiling import PICOSECONDS, Epilogue, Tile
+from onnxjit.codegen.cpu.tiling import PICOSECONDS, Tile
 from onnxjit.codegen.kernel import Launch
 from onnxjit.codegen.placement import Places
 from onnxjit.codegen.source import Source
@@ -23,7 +24,7 @@ from onnxjit.ir.conv import Conv, Window
 from onnxjit.ir.graph import Node, concrete
 from onnxjit.ir.sizes import Size
 
-RUNS = 16  # in one item of work, so that a long line divides among threads
+RUNS, BAND = 16, 512  # runs and channels in one item of work, so that one line divides too
 TYPICAL_WIDTH = 20  # of a map whose size only the call knows
 MOST_UNROLLED = 7  # products for one pixel from one line of the kernel
 
@@ -53,18 +54,20 @@ class DepthwiseWriter:
 
     def launch(self) -> Launch:
         source, (run, lanes, _) = self.source, self.tile
-        grid = *self.lines, sizes.ceil_divide(self.width, RUNS * run)
+        grid = *self.lines, sizes.ceil_divide(self.width, RUNS * run), -(-self.channels // BAND)
         source.line(f"store({self.zeros}, 0, 0, {lanes})")
         source.line(f"sums = local({run * lanes}, {self.zeros})")
         with source.block("for item in range(start, stop)"):
             index = render.Renderer(source, self.counter.names).index
-            *at, part = sizes.unravel(self.counter("item"), grid)
+            *at, part, band = sizes.unravel(self.counter("item"), grid)
             line = [self.counter(source.let("at", index(place))) for place in at]
             source.line(f"low = {index(part * RUNS * run)}")
             source.line(f"high = minimum(low + {RUNS * run}, {source.size(self.width)})")
+            source.line(f"near = {index(band * BAND)}")
+            source.line(f"far = minimum(near + {BAND}, {self.channels})")
             with (
                 source.block(f"for left in range(low, high, {run})"),
-                source.block(f"for column in range(0, {self.channels}, {lanes})"),
+                source.block(f"for column in range(near, far, {lanes})"),
             ):
                 source.line(f"remaining = {self.channels} - column")
                 self._sum(line)
@@ -109,7 +112,7 @@ class DepthwiseWriter:
         image, dtype = self.source.view(self.x), self.x.dtype
         offset = render.access(image, dtype, [*pixel, self.counter("column")]).args[0]
         bounds = zip(map(expr.index, pixel[1:]), self.x.shape[1:-1], strict=True)
-        inside = functools.reduce(operator.and_, ((at >= 0) & (at < size) for at, size in bounds))
+        inside = functools.reduce(operator.and_, (at.within(size) for at, size in bounds))
         address = f"address_of({image.name}) + {renderer.value(offset * dtype.itemsize)}"
         chosen = f"where({renderer.value(inside)}, {address}, address_of({self.zeros}))"
         return f"pointer_at({chosen}, {image.name})"

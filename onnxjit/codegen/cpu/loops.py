@@ -20,7 +20,7 @@ from onnxjit.codegen.cpu.nests import Nest, arrange, vectorize
 from onnxjit.codegen.kernel import Address, Launch
 from onnxjit.codegen.placement import Places
 from onnxjit.codegen.source import Source, View
-from onnxjit.ir import scalars, sizes
+from onnxjit.ir import sizes
 from onnxjit.ir.builder import reopen
 from onnxjit.ir.graph import Node, Value
 from onnxjit.ir.loops import Map, Reduce
@@ -97,7 +97,7 @@ class NestWriter:
         widen = operation == "add" and nest.body.dtype == FLOAT32 and not short
         body = nest.body.cast(FLOAT64) if widen else nest.body
 
-        start = render.constant(scalars.identity(operation, body.dtype).item(), body.dtype)
+        start = render.identity(operation, body.dtype)
         total = source.let(
             "total", start if nest.vector is None else f"splat({start}, {nest.lanes})"
         )

@@ -11,16 +11,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from onnxjit.codegen import render
+from onnxjit.codegen.cpu.epilogue import NO_STREAMS, Epilogue
 from onnxjit.codegen.cpu.lanes import VOCABULARY
 from onnxjit.codegen.cpu.pieces import Pieces
-from onnxjit.codegen.cpu.tiling import (
-    MOST_ROWS,
-    NO_STREAMS,
-    PICOSECONDS,
-    WEIGHT_ROWS,
-    Epilogue,
-    Tile,
-)
+from onnxjit.codegen.cpu.tiling import MOST_ROWS, Tile
 from onnxjit.codegen.kernel import Launch
 from onnxjit.codegen.placement import Places
 from onnxjit.codegen.render import Counters
@@ -58,8 +52,7 @@ class MatMulWriter:
         self.depth, self.columns = self.a.shape[-1], shape[-1]
         self.tile = Tile.best(self.columns, dtype)
         self.panels = sizes.ceil_divide(self.columns, self.tile.lanes)
-        vectors = self.batches * (self.rows + WEIGHT_ROWS) * self.panels * self.tile.vectors
-        self.cost = vectors * (self.depth + 8) * PICOSECONDS
+        self.cost = self.tile.cost(self.rows, self.batches * self.panels, self.depth)
         self.held = source.reserve("held", MOST_ROWS * self.tile.lanes, dtype)
 
         low, row, self.column = map(self.counter, ("low", "row", "column"))
@@ -100,9 +93,7 @@ class MatMulWriter:
                 else NO_STREAMS
             ),
         )
-        with source.block("for row in range(low, high)"):
-            sums = f"advance({self.held}, {lanes} * (row - low))"
-            self.epilogue.write(self.counter, self.at, sums, self.tile, self.columns)
+        self.epilogue.write_rows(self.counter, self.at, self.held, self.tile, self.columns)
 
     def _matrix(self, value: Value, pitch: Size) -> Size:
         """Where the batch's matrix starts, in a tensor whose rows are `pitch` apart."""

@@ -91,7 +91,7 @@ class Sweeps:
             cost=passes * 75 * len(words) * len(self.column) + (self.rows + 16) * row_cost,
             grain=machine.VECTOR_BYTES,
             block=BLOCK_ROWS,
-            scratch=BLOCK_ROWS * (count + 8 + machine.VECTOR_BYTES + self.columns),
+            scratch=BLOCK_ROWS * (count + 1 + machine.VECTOR_BYTES + self.columns),
         )
 
     def trees_in_lanes(self) -> Launch | None:

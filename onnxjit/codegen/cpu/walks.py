@@ -8,7 +8,7 @@ import numpy as np
 
 from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.kernel import ALIGNMENT, Launch, table
-from onnxjit.codegen.walk_tables import walk_tables
+from onnxjit.codegen.walk_tables import grouped_roots, walk_tables
 from onnxjit.ir.forest import Forest
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import INT64
@@ -22,12 +22,7 @@ class Walks:
     def __init__(self, forest: Forest, shared: Template, rows: Size) -> None:
         self.rows = rows
         values, targets = forest.leaves.values, forest.targets
-
-        # Group the trees by target, and fill each group with a leaf that casts no vote.
-        short = -np.bincount(forest.leaves.first, minlength=targets) % PATHS
-        first_targets = np.concatenate([forest.leaves.first, np.repeat(range(targets), short)])
-        order = np.argsort(first_targets, kind="stable")
-        roots = np.concatenate([forest.trees.roots, np.full(short.sum(), ~len(values))])[order]
+        roots, first_targets = grouped_roots(forest, PATHS)
         self.tables = tables = walk_tables(forest, roots)
 
         width = values.shape[1]
@@ -53,7 +48,7 @@ class Walks:
             column_count=len(tables.feature),
             nodes=table(tables.nodes),
             tree_count=len(roots),
-            first_targets=table(first_targets[order], INT64),
+            first_targets=table(first_targets, INT64),
             values=table(self.values),
             leaf_width=self.values.shape[1],
         )

@@ -14,7 +14,7 @@ import numpy as np
 from onnxjit.codegen import render
 from onnxjit.codegen.cuda.source import GpuSource, Launch, Setting
 from onnxjit.codegen.kernel import table
-from onnxjit.codegen.walk_tables import walk_tables
+from onnxjit.codegen.walk_tables import grouped_roots, walk_tables
 from onnxjit.ir import ordinals, sizes
 from onnxjit.ir.forest import Cuts, Forest
 from onnxjit.ir.graph import Node
@@ -39,15 +39,10 @@ class Tables(NamedTuple):
 
 
 def _tables(forest: Forest) -> Tables:
-    values, first, targets = forest.leaves.values, forest.leaves.first, forest.targets
+    values, (roots, first) = forest.leaves.values, grouped_roots(forest, PATHS)
     span = min(1 << (values.shape[1] - 1).bit_length(), 8)
-    # Group the trees by target, and fill each group with a leaf that casts no vote.
-    groups = targets if values.shape[1] == 1 else 1
-    counts = np.bincount(first, minlength=groups)
-    short = -counts % PATHS
-    order = np.argsort(np.concatenate([first, np.repeat(range(groups), short)]), kind="stable")
-    roots = np.concatenate([forest.trees.roots, np.full(short.sum(), ~len(values))])[order]
-    ends = np.cumsum([0, *(counts + short)])
+    groups = forest.targets if values.shape[1] == 1 else 1
+    ends = np.searchsorted(first, range(groups + 1))
     rounds = [
         (ends[group], ends[group + 1], place, group + place)
         for group in range(groups)

@@ -204,7 +204,7 @@ class LoopWriter:
     def _start(self) -> str:
         assert self.loop.operation
         dtype = self.body.dtype
-        return render.constant(scalars.identity(self.loop.operation, dtype).item(), dtype)
+        return render.identity(self.loop.operation, dtype)
 
     def _combine(self, total: str, term: str) -> None:
         assert self.loop.operation

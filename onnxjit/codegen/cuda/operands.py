@@ -93,7 +93,7 @@ class WindowMatrices(Matrices):
         clamped = (expr.index(i).clip(0, limits[i] - 1) if i in limits else i for i in indices)
         element = read(x, clamped)
         for index, limit in bounds:
-            element = expr.where((expr.index(index) >= 0) & (expr.index(index) < limit), element, 0)
+            element = expr.where(expr.index(index).within(limit), element, 0)
         body = element * read(self.b, (*term, column))
         return Loop(self.shape, body, self.b.shape[:-1], "add", self.epilogue)
 

@@ -12,7 +12,6 @@ from onnxjit.codegen import render
 from onnxjit.codegen.cuda.loops import THREADS
 from onnxjit.codegen.cuda.source import GpuSource, Launch, Setting
 from onnxjit.codegen.kernel import Address
-from onnxjit.ir import scalars
 from onnxjit.ir.graph import Node, Value
 from onnxjit.ir.jumps import Jump
 from onnxjit.ir.sizes import Size
@@ -40,9 +39,7 @@ def accumulate_launch(node: Node, operation: str, setting: Setting) -> Launch:
     )
     x, y = _pointers(source, node.inputs[0], node.output)
     with _each(source, count * width) as item:
-        total = source.let(
-            "total", render.constant(scalars.identity(operation, dtype).item(), dtype)
-        )
+        total = source.let("total", render.identity(operation, dtype))
         with source.loop("row", rows) as row:
             at = source.index((item // width * rows + row) * width + item % width)
             source.line(

@@ -15,7 +15,9 @@ from onnxjit.frontend.ops import (  # noqa: F401
     images,
     indexing,
     linear,
+    linear_models,
     lookups,
+    maps,
     microsoft,
     ngrams,
     normalizations,
@@ -36,5 +38,4 @@ from onnxjit.frontend.ops import (  # noqa: F401
     signal,
     support_vectors,
     text,
-    windows,
 )

@@ -69,7 +69,7 @@ def mish(x: Tensor) -> Tensor:
 
 @operator("HardSigmoid")
 def hard_sigmoid(x: Tensor, *, alpha: float, beta: float) -> Tensor:
-    return x.map(lambda v: apply("min", apply("max", v * alpha + beta, 0), 1))
+    return x.map(lambda v: (v * alpha + beta).clip(0, 1))
 
 
 @operator("HardSwish")
@@ -108,14 +108,17 @@ def hardmax(x: Tensor, *, axis: int) -> Tensor:
     )
 
 
-def _define_flattening(name: str, along_axis: Callable[..., Tensor]) -> None:
-    """Before opset 13 these act on all the axes from `axis` on."""
+def over_trailing_axes(along_axis: Callable[..., Tensor], x: Tensor, axis: int) -> Tensor:
+    """Before opset 13, Softmax and its kin act on all the axes from `axis` on."""
+    if x.axis(axis) == x.rank - 1:
+        return along_axis(x, axis=axis)
+    return along_axis(flatten(x, axis=axis), axis=1).reshape(*x.shape)
 
+
+def _define_flattening(name: str, along_axis: Callable[..., Tensor]) -> None:
     @operator(name)
     def flattening(x: Tensor, *, axis: int) -> Tensor:
-        if x.axis(axis) == x.rank - 1:
-            return along_axis(x, axis=axis)
-        return along_axis(flatten(x, axis=axis), axis=1).reshape(*x.shape)
+        return over_trailing_axes(along_axis, x, axis)
 
 
 for _row in ("Softmax", softmax), ("LogSoftmax", log_softmax), ("Hardmax", hardmax):

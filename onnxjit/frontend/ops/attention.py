@@ -8,6 +8,7 @@ from onnxjit.errors import UnsupportedError
 from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.lowering import Subgraph
 from onnxjit.frontend.ops.linear import matmul
+from onnxjit.frontend.ops.normalizations import over_nonzero
 from onnxjit.frontend.ops.padding import pad_axis
 from onnxjit.frontend.ops.shapes import concat
 from onnxjit.frontend.registry import operator
@@ -100,7 +101,7 @@ def _softmax_or_zeros(scores: Tensor) -> Tensor:
     """A row that may attend to nothing gives zeros, where a softmax gives NaN."""
     peak = scores.max(3, keepdims=True).map(lambda top: where(top.equals(-math.inf), 0, top))
     powers = (scores - peak).exp()
-    return powers / powers.sum(3, keepdims=True).map(lambda total: where(total.equals(0), 1, total))
+    return over_nonzero(powers, powers.sum(3, keepdims=True))
 
 
 @operator("FlexAttention", domain="ai.onnx.preview")

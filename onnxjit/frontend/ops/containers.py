@@ -1,4 +1,4 @@
-"""Sequences, optionals and maps.
+"""Sequences and optionals.
 
 A sequence is a Python list. Where its items are known as the graph is traced, operators take them
 from there, and the list is built only if something still needs it. An optional is its item or None.
@@ -8,31 +8,24 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from onnxjit.errors import InputError, ModelError
+from onnxjit.errors import InputError
 from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.lowering import Subgraph
 from onnxjit.frontend.ops import shapes
-from onnxjit.frontend.ops.casts import convert
-from onnxjit.frontend.protos import ML
 from onnxjit.frontend.regions import repeat
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.tensor import Tensor, Tracer, extents
-from onnxjit.ir import sizes
+from onnxjit.frontend.tensor import Tensor
+from onnxjit.frontend.tracer import Tracer
 from onnxjit.ir.types import (
-    FLOAT32,
     INT64,
     NOTHING,
     SEQUENCE,
-    STRING,
     UNKNOWN,
     Array,
-    DType,
-    MapType,
     TensorType,
     Type,
 )
@@ -66,7 +59,7 @@ def _place(items: Sequence[Any], position: Any, spare: int = 0) -> int:
     return place + len(items) * (place < 0)
 
 
-def _at_call(name: str, function: Callable[..., Any], kind: Type, *inputs: Tensor | None) -> Tensor:
+def at_call(name: str, function: Callable[..., Any], kind: Type, *inputs: Tensor | None) -> Tensor:
     given = [x for x in inputs if x is not None]
     label = given[0].tracer.origins[0]
 
@@ -83,14 +76,14 @@ def _at_call(name: str, function: Callable[..., Any], kind: Type, *inputs: Tenso
 def length(x: Tensor) -> Tensor:
     if (items := _items(x)) is not None:
         return x.tracer.integers(len(items))
-    return _at_call("length", lambda xs: np.array(len(xs), INT64), TensorType(INT64, ()), x)
+    return at_call("length", lambda xs: np.array(len(xs), INT64), TensorType(INT64, ()), x)
 
 
 @on_host("SequenceAt")
 def item(x: Tensor, position: Tensor) -> Tensor:
     if (items := _items(x, position)) is not None:
         return items[_place(items, position.known)]
-    return _at_call("item", lambda xs, at: xs[_place(xs, at)].copy(), UNKNOWN, x, position)
+    return at_call("item", lambda xs, at: xs[_place(xs, at)].copy(), UNKNOWN, x, position)
 
 
 @on_host("SequenceInsert")
@@ -103,7 +96,7 @@ def insert(x: Tensor, new: Tensor, position: Tensor | None = None) -> Tensor:
         return sequence(
             *inserted(items, new, position.known if position else None), tracer=x.tracer
         )
-    return _at_call(
+    return at_call(
         "insert", lambda xs, y, *at: inserted(xs, y.copy(), *at), SEQUENCE, x, new, position
     )
 
@@ -116,7 +109,7 @@ def erase(x: Tensor, position: Tensor | None = None) -> Tensor:
 
     if (items := _items(x, position)) is not None:
         return sequence(*erased(items, position.known if position else None), tracer=x.tracer)
-    return _at_call("erase", erased, SEQUENCE, x, position)
+    return at_call("erase", erased, SEQUENCE, x, position)
 
 
 @on_host("SplitToSequence")
@@ -136,14 +129,14 @@ def split(x: Tensor, lengths: Tensor | None = None, *, axis: int, keepdims: int)
 
     lengths = lengths or x.tracer.integers(1)
     if lengths.known is not None and lengths.rank == 1:
-        pieces = shapes.split(x, extents(lengths), axis=axis, outputs=0)  # type: ignore[arg-type]
+        pieces = shapes.split(x, lengths, axis=axis, outputs=0)
     elif (
         lengths.known is not None and isinstance(size, int) and size <= MOST_TRACED * lengths.known
     ):
         shares = np.diff(cuts(size, lengths.known), prepend=0).tolist()
         pieces = shapes.split(x, shares, axis=axis, outputs=0)
     else:
-        return _at_call("split", parts, SEQUENCE, x, lengths)
+        return at_call("split", parts, SEQUENCE, x, lengths)
     return sequence(*(shapes.squeeze(y, [axis]) if drop else y for y in pieces), tracer=x.tracer)
 
 
@@ -153,7 +146,7 @@ def join(x: Tensor, *, axis: int, new_axis: int) -> Tensor:
         parts = [shapes.unsqueeze(part, [axis]) if new_axis else part for part in items]
         return shapes.concat(*parts, axis=axis)
     combine = np.stack if new_axis else np.concatenate
-    return _at_call("join", lambda xs: combine(xs, axis), UNKNOWN, x)
+    return at_call("join", lambda xs: combine(xs, axis), UNKNOWN, x)
 
 
 @on_host("SequenceMap")
@@ -183,50 +176,3 @@ def get_element(x: Tensor) -> Tensor:
     if not has_element(x):
         raise Mismatch("its input is empty")
     return x
-
-
-@on_host("DictVectorizer", domain=ML)
-def dict_vectorizer(x: Tensor, **attributes: Any) -> Tensor:
-    keys = attributes.get("string_vocabulary", attributes.get("int64_vocabulary"))
-    if keys is None:
-        raise ModelError("it has no vocabulary.")
-    return _values_at(x, keys.tolist())
-
-
-@on_host("CastMap", domain=ML)
-def cast_map(x: Tensor, *, cast_to: str, map_form: str, max_map: int) -> Tensor:
-    held, dtype = _held(x), {"TO_INT64": INT64, "TO_STRING": STRING}.get(cast_to, FLOAT32)
-    if map_form == "SPARSE":
-        return convert(_values_at(x, range(max_map), blank="0"), dtype)
-
-    def ordered(mapping: dict[Any, Any]) -> Array:
-        return np.array([[mapping[key] for key in sorted(mapping)]], held)
-
-    kind = TensorType(held, (1, sizes.of(x.facts.fresh("keys"))))
-    return convert(_at_call("values", ordered, kind, x), dtype)
-
-
-def _held(x: Tensor) -> DType:
-    if not isinstance(x.value.type, MapType):
-        raise Mismatch(f"it needs a map, not a {x.value.type}")
-    return x.value.type.values
-
-
-def _values_at(x: Tensor, keys: Sequence[Any], blank: str = "") -> Tensor:
-    """One row. An absent number is 0, and an absent string `blank`."""
-    dtype, columns = _held(x), {key: column for column, key in enumerate(keys)}
-    empty = np.full((1, len(keys)), blank if dtype == STRING else 0, dtype)
-    key_type, named = (
-        (str, "strings") if any(isinstance(k, str) for k in keys) else (Integral, "integers")
-    )
-
-    def row(mapping: dict[Any, Any]) -> Array:
-        result = empty.copy()
-        for key, value in mapping.items():
-            if key in columns:
-                result[0, columns[key]] = value
-            elif not isinstance(key, key_type):
-                raise Mismatch(f"it has the key {key!r}, but its keys are {named}")
-        return result
-
-    return _at_call("values", row, TensorType(dtype, empty.shape), x)

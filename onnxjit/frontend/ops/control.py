@@ -10,12 +10,13 @@ from onnxjit.errors import UnsupportedError
 from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.lowering import Subgraph
 from onnxjit.frontend.model import OnnxGraph
+from onnxjit.frontend.ops.indexing import row
 from onnxjit.frontend.ops.shapes import flipped
 from onnxjit.frontend.regions import branch, repeat, repeat_while
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir import sizes
-from onnxjit.ir.expr import Expr, where
+from onnxjit.ir.expr import where
 from onnxjit.ir.graph import Constant
 from onnxjit.ir.guard import equal
 from onnxjit.ir.types import BOOL, INT64, UNKNOWN
@@ -67,7 +68,7 @@ def scan(
         scanned[number] = flipped(scanned[number], 0)
 
     def step(trip: Tensor, *state: Tensor) -> list[Tensor]:
-        return body(*state, *(_row(x, trip[()]) for x in scanned))
+        return body(*state, *(row(x, trip[()]) for x in scanned))
 
     results = repeat(body.outer.tracer, _length(scanned), state, step)
     state, stacks = results[: len(state)], results[len(state) :]
@@ -92,14 +93,14 @@ def scan_batch(
     tracer, backward = body.outer.tracer, set(np.flatnonzero(directions))
 
     def member(number: Tensor) -> list[Tensor]:
-        start, scanned = _divided([_row(x, number[()]) for x in inputs], num_scan_inputs)
+        start, scanned = _divided([row(x, number[()]) for x in inputs], num_scan_inputs)
         most = _length(scanned)
         given = tracer.integers(most)[()] if lengths is None else lengths[number[()]]
         length = given.clip(0, most)
 
         def step(trip: Tensor, *state: Tensor) -> list[Tensor]:
             places = trip[()], (length - 1 - trip[()]).clip(0, most)
-            results = body(*state, *(_row(x, places[n in backward]) for n, x in enumerate(scanned)))
+            results = body(*state, *(row(x, places[n in backward]) for n, x in enumerate(scanned)))
             if lengths is None:
                 return results
             inside = tracer.build((), lambda: trip[()] < length)
@@ -126,7 +127,3 @@ def _length(scanned: Sequence[Tensor]) -> sizes.Size:
     for other in others:
         scanned[0].facts.require(equal(other, length), f"it scans lengths {length} and {other}")
     return length
-
-
-def _row(x: Tensor, number: Expr) -> Tensor:
-    return x.tracer.build(x.shape[1:], lambda *at: x[number, *at])

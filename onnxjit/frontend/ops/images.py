@@ -10,7 +10,7 @@ import numpy as np
 
 from onnxjit.errors import InputError, UnsupportedError
 from onnxjit.frontend.facts import Mismatch
-from onnxjit.frontend.ops.scattering import flat
+from onnxjit.frontend.ops.indexing import flat
 from onnxjit.frontend.ops.shapes import new_shape
 from onnxjit.frontend.ops.windows import windows
 from onnxjit.frontend.registry import operator

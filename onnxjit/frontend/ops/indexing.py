@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from onnxjit.frontend.facts import Mismatch
@@ -13,7 +15,7 @@ from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, apply, index, where
 from onnxjit.ir.guard import at_least, equal
 from onnxjit.ir.sequential import Compact
-from onnxjit.ir.sizes import Size
+from onnxjit.ir.sizes import Shape, Size
 from onnxjit.ir.types import BOOL, INT64
 from onnxjit.ir.views import Check
 
@@ -33,6 +35,24 @@ def checked(indices: Tensor, limit: Size) -> Tensor:
         if low >= 0:
             return indices.cast(INT64)
     return indices.cast(INT64).map(lambda i: where(i < 0, i + limit, i))
+
+
+def checked_along(data: Tensor, indices: Tensor, axis: int) -> Tensor:
+    problem = f"indices {sizes.show(indices.shape)} do not fit data {sizes.show(data.shape)}"
+    if indices.rank != data.rank:
+        raise Mismatch(problem)
+    for other in set(range(data.rank)) - {axis}:
+        data.facts.require(at_least(data.shape[other], indices.shape[other]), problem)
+    return checked(indices, data.shape[axis])
+
+
+def flat(indices: Sequence[Size | Expr], shape: Shape) -> Expr:
+    steps = zip(indices, sizes.row_major_strides(shape), strict=True)
+    return sum((index(i) * step for i, step in steps), index(0))
+
+
+def row(x: Tensor, number: Size | Expr) -> Tensor:
+    return x.tracer.build(x.shape[1:], lambda *at: x[number, *at])
 
 
 def column(x: Tensor, number: int) -> Tensor:
@@ -57,12 +77,7 @@ def gather(data: Tensor, indices: Tensor, *, axis: int) -> Tensor:
 @operator("GatherElements")
 def gather_elements(data: Tensor, indices: Tensor, *, axis: int) -> Tensor:
     axis = data.axis(axis)
-    problem = f"indices {sizes.show(indices.shape)} do not fit data {sizes.show(data.shape)}"
-    if indices.rank != data.rank:
-        raise Mismatch(problem)
-    for other in set(range(data.rank)) - {axis}:
-        data.facts.require(at_least(data.shape[other], indices.shape[other]), problem)
-    safe = checked(indices, data.shape[axis])
+    safe = checked_along(data, indices, axis)
     return data.tracer.build(indices.shape, lambda *at: data[*at[:axis], safe[at], *at[axis + 1 :]])
 
 

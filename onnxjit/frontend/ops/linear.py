@@ -1,23 +1,17 @@
-"""Matrix products and the linear models made of them."""
+"""Matrix products."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from onnxjit.errors import ModelError
 from onnxjit.frontend.facts import Mismatch
-from onnxjit.frontend.ops import classifiers
-from onnxjit.frontend.ops.preprocessing import as_table
-from onnxjit.frontend.protos import ML
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.guard import equal
 from onnxjit.ir.matmul import MatMul, no_epilogue
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import FLOAT32, FLOAT64, Array, TensorType
+from onnxjit.ir.types import FLOAT64, TensorType
 
 
 @operator("MatMul")
@@ -94,51 +88,3 @@ def squared_distances(a: Tensor, b: Tensor) -> Tensor:
         return (a[i, k] - columns[k, j]) * (a[i, k] - columns[k, j])
 
     return a.tracer.fold((a.shape[0], b.shape[0]), a.shape[1:], "add", square)
-
-
-@operator("LinearRegressor", domain=ML)
-def linear_regressor(
-    x: Tensor,
-    *,
-    coefficients: Array,
-    targets: int,
-    post_transform: str,
-    intercepts: Array | None = None,
-) -> Tensor:
-    return classifiers.transform(_margins(x, coefficients, targets, intercepts), post_transform)
-
-
-@operator("LinearClassifier", domain=ML)
-def linear_classifier(
-    x: Tensor,
-    *,
-    coefficients: Array,
-    post_transform: str,
-    intercepts: Array | None = None,
-    **attributes: Any,
-) -> tuple[Tensor, Tensor]:
-    labels, x = classifiers.class_labels(attributes), as_table(x)
-    if intercepts is not None and intercepts.size:
-        rows = intercepts.size
-    else:
-        one_row = len(labels) == 2 and x.facts.decide(equal(x.shape[1], coefficients.size), False)
-        rows = 1 if one_row else len(labels)
-    if isinstance(x.shape[1], int) and 0 < rows * x.shape[1] < coefficients.size:
-        coefficients = coefficients[: rows * x.shape[1]]  # as onnxruntime does, which files rely on
-    scores = _margins(x, coefficients, rows, intercepts)
-    if rows == 1 and len(labels) == 2:
-        scores = classifiers.with_complement(scores, total=0)
-    elif rows != len(labels):
-        raise ModelError(f"it has {rows} intercepts for {len(labels)} classes.")
-    return classifiers.winner(scores, labels), classifiers.transform(scores, post_transform)
-
-
-def _margins(x: Tensor, coefficients: Array, rows: int, intercepts: Array | None) -> Tensor:
-    if rows < 1 or coefficients.size % rows:
-        raise ModelError(f"{coefficients.size} coefficients do not make {rows} rows.")
-    x = as_table(x)
-    x = x if x.dtype == FLOAT64 else x.cast(FLOAT32)
-    y = matmul(x, x.tracer.constant(coefficients.reshape(rows, -1).T, x.dtype))
-    if intercepts is not None and np.size(intercepts):
-        y = y + intercepts
-    return y.cast(FLOAT32)

@@ -26,7 +26,6 @@ from onnxjit.frontend.ops.quantization import (
 from onnxjit.frontend.protos import MICROSOFT
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, elementwise
-from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, const, where
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import FLOAT32
@@ -67,12 +66,11 @@ def _define_unary(name: str, function: Callable[..., Tensor]) -> None:
 def _softmax(x: Tensor, axis: int = -1, opset: int = 13, **_: Any) -> Tensor:
     if opset >= 13:
         return activations.softmax(x, axis=axis)
-    return activations.softmax(shapes.flatten(x, axis=axis), axis=1).reshape(*x.shape)
+    return activations.over_trailing_axes(activations.softmax, x, axis)
 
 
 def _mean(x: Tensor, axes: list[int] | None = None, keepdims: int = 1, **_: Any) -> Tensor:
-    chosen = {x.axis(axis) for axis in axes or range(x.rank)}
-    return x.sum(chosen, bool(keepdims)) / sizes.product(x.shape[axis] for axis in chosen)
+    return x.mean(axes or range(x.rank), bool(keepdims))
 
 
 _define_unary("Sigmoid", lambda x, **_: x.apply("sigmoid"))

@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor
-from onnxjit.ir import sizes
 from onnxjit.ir.expr import where
 from onnxjit.ir.guard import equal
 from onnxjit.ir.types import FLOAT32
 
 
-def _mean(x: Tensor, axes: Iterable[int]) -> Tensor:
-    axes = [x.axis(axis) for axis in axes]
-    return x.sum(axes, keepdims=True) / sizes.product(x.shape[axis] for axis in axes)
-
-
 def _standardized(x: Tensor, axes: range, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
     """Also the mean and the inverse deviation. The variance is of centred values, for accuracy."""
-    mean = _mean(x, axes)
+    mean = x.mean(axes, keepdims=True)
     centred = x - mean
-    inverse = (_mean(centred * centred, axes) + epsilon).sqrt().map(lambda deviation: 1 / deviation)
+    variance = (centred * centred).mean(axes, keepdims=True)
+    inverse = (variance + epsilon).sqrt().map(lambda deviation: 1 / deviation)
     return centred * inverse, mean, inverse
 
 
@@ -45,8 +38,10 @@ def batch_normalization(
     running = []
     if training_mode:
         axes, stored = [0, *range(2, x.rank)], (mean, variance)
-        centred = x - _mean(x, axes)
-        mean, variance = (_mean(v, axes).reshape(x.shape[1]) for v in (x, centred * centred))
+        centred = x - x.mean(axes, keepdims=True)
+        mean, variance = (
+            v.mean(axes, keepdims=True).reshape(x.shape[1]) for v in (x, centred * centred)
+        )
         pairs = zip(stored, (mean, variance), strict=True)
         running = [old * momentum + new.cast(old.dtype) * (1 - momentum) for old, new in pairs]
     factor = _per_channel(scale, x) / (_per_channel(variance, x) + epsilon).sqrt()
@@ -87,18 +82,23 @@ def layer_normalization(
 
 @operator("RMSNormalization", since=23)
 def rms_normalization(x: Tensor, scale: Tensor, *, axis: int, epsilon: float) -> Tensor:
-    root = (_mean(x * x, range(x.axis(axis), x.rank)) + epsilon).sqrt()
+    root = ((x * x).mean(range(x.axis(axis), x.rank), keepdims=True) + epsilon).sqrt()
     return (x / root).cast(scale.dtype) * scale
 
 
 @operator("MeanVarianceNormalization", since=9)
 def mean_variance_normalization(x: Tensor, *, axes: list[int], epsilon: float = 1e-9) -> Tensor:
     axes = axes or list(range(x.rank))
-    centred = x - _mean(x, axes)
-    return centred / (_mean(centred * centred, axes).sqrt() + epsilon)
+    centred = x - x.mean(axes, keepdims=True)
+    return centred / ((centred * centred).mean(axes, keepdims=True).sqrt() + epsilon)
 
 
 @operator("LpNormalization")
 def lp_normalization(x: Tensor, *, axis: int, p: int) -> Tensor:
     norm = abs(x).sum(axis, keepdims=True) if p == 1 else (x * x).sum(axis, keepdims=True).sqrt()
-    return x / norm.map(lambda n: where(n.equals(0), 1, n))
+    return over_nonzero(x, norm)
+
+
+def over_nonzero(x: Tensor, divisor: Tensor) -> Tensor:
+    """A divisor of 0 leaves `x` as it is."""
+    return x / divisor.map(lambda d: where(d.equals(0), 1, d))

@@ -74,7 +74,7 @@ def _fill(x: Tensor, value: Tensor | float | None) -> Expr:
 def _folded(place: Size, size: Size, mode: str) -> Expr:
     """The position inside an axis that one outside it stands for."""
     if mode == "edge":
-        return apply("min", apply("max", index(place), 0), size - 1)
+        return index(place).clip(0, size - 1)
     if mode == "wrap":
         return index(place % size)
     phase = apply("remainder", apply("abs", index(place)), 2 * size - 2)

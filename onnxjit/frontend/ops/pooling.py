@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from onnxjit.frontend.ops.indexing import flat
 from onnxjit.frontend.ops.windows import auto_pad, windows
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, combine
@@ -31,9 +32,8 @@ def max_pool(x: Tensor, *, outputs: int, storage_order: int = 0, **attributes: A
     def place_of_peak(
         value: Expr, inside: Expr, at: list[Size | Expr], out: tuple[Size, ...]
     ) -> Expr:
-        steps = sizes.row_major_strides(x.shape)
-        flat = sum((index(i) * step for i, step in zip(at, steps, strict=True)), index(0))
-        return where(inside & (value.equals(y[out]) | value.differs(value)), flat, x.size)
+        is_peak = inside & (value.equals(y[out]) | value.differs(value))
+        return where(is_peak, flat(at, x.shape), x.size)
 
     places = _reduce(x, sliding, "min", place_of_peak)
     return [y, places.map(functools.partial(_column_major, x)) if storage_order else places]
@@ -78,7 +78,7 @@ def lp_pool(x: Tensor, *, p: int, **attributes: Any) -> Tensor:
 
 @operator("GlobalAveragePool")
 def global_average_pool(x: Tensor) -> Tensor:
-    return x.sum(range(2, x.rank), keepdims=True) / sizes.product(x.shape[2:])
+    return x.mean(range(2, x.rank), keepdims=True)
 
 
 @operator("GlobalMaxPool")
@@ -141,7 +141,7 @@ def _reduce(x: Tensor, sliding: dict[int, Window], operation: str, element: Elem
         for (axis, window), tap in zip(sliding.items(), at[x.rank :], strict=True):
             source = indices[axis] = index(window.source(at[axis], tap))
             if (window.before, window.after) != (0, 0):
-                indices[axis] = apply("min", apply("max", source, 0), x.shape[axis] - 1)
+                indices[axis] = source.clip(0, x.shape[axis] - 1)
                 inside = inside & source.equals(indices[axis])
         return element(x[indices], inside, indices, at[: x.rank])
 

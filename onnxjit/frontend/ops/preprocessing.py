@@ -7,6 +7,7 @@ from typing import Any
 
 from onnxjit.errors import ModelError
 from onnxjit.frontend.facts import Mismatch
+from onnxjit.frontend.ops.normalizations import lp_normalization, over_nonzero
 from onnxjit.frontend.ops.padding import pad_axis
 from onnxjit.frontend.ops.shapes import concat, flatten
 from onnxjit.frontend.protos import ML
@@ -25,6 +26,10 @@ def as_table(x: Tensor) -> Tensor:
     return x.reshape(1, x.size) if x.rank == 1 else x
 
 
+def as_floats(x: Tensor) -> Tensor:
+    return x if x.dtype == FLOAT64 else x.cast(FLOAT32)
+
+
 def _per_column(x: Tensor, values: Array, name: str) -> Tensor:
     if values.size != 1:
         columns = x.shape[x.axis(-1)]
@@ -34,7 +39,7 @@ def _per_column(x: Tensor, values: Array, name: str) -> Tensor:
 
 @operator("Scaler", domain=ML)
 def scaler(x: Tensor, *, offset: Array | None = None, scale: Array | None = None) -> Tensor:
-    x = x if x.dtype == FLOAT64 else x.cast(FLOAT32)
+    x = as_floats(x)
     if offset is not None:
         x = x - _per_column(x, offset, "offsets")
     if scale is not None:
@@ -45,16 +50,11 @@ def scaler(x: Tensor, *, offset: Array | None = None, scale: Array | None = None
 @operator("Normalizer", domain=ML)
 def normalizer(x: Tensor, *, norm: str) -> Tensor:
     x = x.cast(FLOAT32)
-    match norm:
-        case "MAX":
-            divisor = x.max(-1, keepdims=True)
-        case "L1":
-            divisor = abs(x).sum(-1, keepdims=True)
-        case "L2":
-            divisor = (x * x).sum(-1, keepdims=True).sqrt()
-        case _:
-            raise ModelError(f"{norm!r} is not a norm.")
-    return x / divisor.map(lambda d: where(d.equals(0), 1, d))
+    if norm == "MAX":
+        return over_nonzero(x, x.max(-1, keepdims=True))
+    if norm not in ("L1", "L2"):
+        raise ModelError(f"{norm!r} is not a norm.")
+    return lp_normalization(x, axis=-1, p=int(norm[1]))
 
 
 @operator("Binarizer", domain=ML)

@@ -7,10 +7,12 @@ import math
 import numpy as np
 
 from onnxjit.frontend.facts import Mismatch
+from onnxjit.frontend.ops.indexing import row
 from onnxjit.frontend.ops.scans import running
 from onnxjit.frontend.protos import element_type
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.tensor import Tensor, Tracer, elementwise
+from onnxjit.frontend.tensor import Tensor, elementwise
+from onnxjit.frontend.tracer import Tracer
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, const, index, where
 from onnxjit.ir.sizes import Shape, Size
@@ -67,8 +69,8 @@ def random_normal(
     """By the Box-Muller transform."""
     kind = _kind(like, shape, dtype)
     pairs = uniform(tracer, (2, *kind.shape), kind.dtype, seed)
-    radius = (tracer.build(kind.shape, lambda *at: 1 - pairs[0, *at]).log() * -2).sqrt()
-    angle = tracer.build(kind.shape, lambda *at: pairs[1, *at] * math.tau)
+    radius = (row(pairs, 0).map(lambda u: 1 - u).log() * -2).sqrt()
+    angle = row(pairs, 1) * math.tau
     return (radius * angle.apply("cos") * scale + mean).cast(kind.dtype)
 
 

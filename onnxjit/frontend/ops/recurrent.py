@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops import activations
+from onnxjit.frontend.ops.indexing import row
 from onnxjit.frontend.ops.linear import matmul
 from onnxjit.frontend.ops.shapes import concat, flipped, strided
 from onnxjit.frontend.regions import repeat
@@ -101,7 +102,7 @@ class Layer:
 
             def step(trip: Tensor, *state: Tensor) -> list[Tensor]:
                 time = steps - 1 - trip[()] if backward else trip[()]
-                now = trip.tracer.build(projected.shape[1:], lambda *at: projected[time, *at])
+                now = row(projected, time)
                 results = cell(direction, now, *state)
                 if lengths is None:
                     return [*results, results[0]]

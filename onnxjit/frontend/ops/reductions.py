@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Integers, Tensor, elementwise, numbers
-from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, apply, index, where
 from onnxjit.ir.guard import at_least
 from onnxjit.ir.sizes import Size
@@ -16,10 +15,6 @@ from onnxjit.ir.types import FLOAT64
 Reduction = Callable[[Tensor, list[int], bool], Tensor]
 
 _MOST_UNROLLED = 4  # candidates that an arg-max compares directly, in one pass
-
-
-def _mean(x: Tensor, axes: list[int], keepdims: bool) -> Tensor:
-    return x.sum(axes, keepdims) / sizes.product(x.shape[axis] for axis in axes)
 
 
 def _log_sum_exp(x: Tensor, axes: list[int], keepdims: bool) -> Tensor:
@@ -42,7 +37,7 @@ _REDUCTIONS: dict[str, Reduction] = {
     "Prod": lambda x, axes, keep: x.reduce("mul", axes, keep),
     "Max": lambda x, axes, keep: x.max(axes, keep),
     "Min": lambda x, axes, keep: x.reduce("min", axes, keep),
-    "Mean": _mean,
+    "Mean": Tensor.mean,
     "SumSquare": lambda x, axes, keep: (x * x).sum(axes, keep),
     "L1": lambda x, axes, keep: abs(x).sum(axes, keep),
     "L2": _in_floats(lambda x, axes, keep: (x * x).sum(axes, keep).sqrt()),

@@ -57,7 +57,7 @@ class _Stretch:
         raise Mismatch(f"{transform!r} is not a coordinate_transformation_mode")
 
     def clamped(self, place: Expr) -> Expr:
-        return apply("min", apply("max", place.cast(INT64), 0), self.old - 1)
+        return place.cast(INT64).clip(0, self.old - 1)
 
 
 @operator("Upsample", since=7)

@@ -54,11 +54,7 @@ def _taps(
         d = apply("abs", points[at[:-1]] - pixel(*at))
         near, far = (d * 1.25 - 2.25) * d * d + 1, ((d * -0.75 + 3.75) * d - 6) * d + 3
         share = {1: const(1, d.dtype), 2: 1 - d, 4: where(d <= 1, near, far)}[count]
-        return (
-            where((pixel(*at) >= 0) & (pixel(*at) < size), share, 0)
-            if padding == "zeros"
-            else share
-        )
+        return where(pixel(*at).within(size), share, 0) if padding == "zeros" else share
 
     shape = (*points.shape, count)
     return _Taps(points.tracer.build(shape, place), points.tracer.build(shape, weight))

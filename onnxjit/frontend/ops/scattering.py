@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from onnxjit.frontend.facts import Mismatch
-from onnxjit.frontend.ops.indexing import checked, column
+from onnxjit.frontend.ops.indexing import checked, checked_along, column, flat
 from onnxjit.frontend.ops.shapes import new_shape
 from onnxjit.frontend.ops.windows import declared_windows
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir import sizes
-from onnxjit.ir.expr import Expr, apply, index
-from onnxjit.ir.guard import at_least
+from onnxjit.ir.expr import Expr, apply
 from onnxjit.ir.sequential import Scatter
-from onnxjit.ir.sizes import Shape, Size
 from onnxjit.ir.types import BOOL, FLOAT64, INT64, STRING
 
 
@@ -56,24 +53,14 @@ def _mean(data: Tensor, depth: int, rows: Tensor, updates: Tensor) -> Tensor:
     return means.cast(data.dtype)
 
 
-def flat(indices: Sequence[Size | Expr], shape: Shape) -> Expr:
-    steps = zip(indices, sizes.row_major_strides(shape), strict=True)
-    return sum((index(i) * step for i, step in steps), index(0))
-
-
 @operator("Scatter", since=9)
 @operator("ScatterElements", since=11)
 def scatter_elements(
     data: Tensor, indices: Tensor, updates: Tensor, *, axis: int, reduction: str = "none"
 ) -> Tensor:
     axis = data.axis(axis)
-    problem = f"indices {sizes.show(indices.shape)} do not fit data {sizes.show(data.shape)}"
-    if indices.rank != data.rank:
-        raise Mismatch(problem)
+    safe = checked_along(data, indices, axis)
     updates.require_shape(indices.shape, "updates")
-    for other in set(range(data.rank)) - {axis}:
-        data.facts.require(at_least(data.shape[other], indices.shape[other]), problem)
-    safe = checked(indices, data.shape[axis])
     rows = data.tracer.build(
         indices.shape, lambda *at: flat([*at[:axis], safe[at], *at[axis + 1 :]], data.shape)
     )

@@ -10,7 +10,7 @@ from onnxjit.errors import ModelError
 from onnxjit.frontend.ops import classifiers
 from onnxjit.frontend.ops.elementwise import power
 from onnxjit.frontend.ops.linear import matmul, squared_distances
-from onnxjit.frontend.ops.preprocessing import as_table
+from onnxjit.frontend.ops.preprocessing import as_floats, as_table
 from onnxjit.frontend.protos import ML
 from onnxjit.frontend.regions import repeat, repeat_while
 from onnxjit.frontend.registry import operator
@@ -101,7 +101,7 @@ def classifier(
 
 
 def _table(x: Tensor) -> Tensor:
-    return as_table(x if x.dtype == FLOAT64 else x.cast(FLOAT32))
+    return as_table(as_floats(x))
 
 
 def _rows(values: Array, count: int) -> Array:

@@ -11,7 +11,7 @@ from numba.core import cgutils
 
 from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.llvm.builtin import Typed, Vector, builtin, element, lanes_of, numeric
-from onnxjit.codegen.llvm.registers import I8, I32, Pointer, Reg, call, llvm_type
+from onnxjit.codegen.llvm.registers import I8, I32, Pointer, Reg, call, llvm_type, pack
 from onnxjit.ir.types import BOOL
 
 
@@ -157,11 +157,8 @@ def gather(base: Pointer, offsets: Reg, mask: Reg | None = None) -> Reg:
 
     Idle lanes read what the first lane does, which is never idle.
     """
-    builder, offsets = base.builder, _active(offsets, mask)
-    result = llvm_type(base.dtype, offsets.lanes)(None)
-    for lane in range(offsets.lanes or 0):
-        result = builder.insert_element(result, (base + offsets.lane(lane)).load().value, I32(lane))
-    return Reg(builder, result, base.dtype)
+    offsets = _active(offsets, mask)
+    return pack(*((base + offsets.lane(n)).load() for n in range(offsets.lanes or 0)))
 
 
 def _scatter(base: Pointer, offsets: Reg, values: Reg, mask: Reg | None) -> None:

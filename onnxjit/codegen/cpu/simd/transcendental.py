@@ -16,7 +16,7 @@ from llvmlite import ir
 from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.llvm.arithmetic import integer_remainder, larger, smaller
 from onnxjit.codegen.llvm.builtin import lanewise
-from onnxjit.codegen.llvm.registers import I32, Reg, call, join
+from onnxjit.codegen.llvm.registers import I32, Reg, call, join, pack
 from onnxjit.ir.types import FLOAT32, INT32
 
 _LN2_HIGH = 0.693359375  # few bits, so that its product with an exponent is exact
@@ -47,11 +47,7 @@ def _library(name: str, x: Reg, *others: Reg) -> Reg:
     if not x.lanes:
         function = name + "f" * (x.dtype == FLOAT32)
         return x.holding(call(x.builder, function, x.value.type, *(r.value for r in (x, *others))))
-    result = x.value
-    for number in range(x.lanes):
-        lane = _library(name, *(operand.lane(number) for operand in (x, *others)))
-        result = x.builder.insert_element(result, lane.value, I32(number))
-    return x.holding(result)
+    return pack(*(_library(name, *(r.lane(n) for r in (x, *others))) for n in range(x.lanes)))
 
 
 def _polynomial(x: Reg, coefficients: Sequence[float]) -> Reg:

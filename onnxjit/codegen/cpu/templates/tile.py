@@ -27,6 +27,7 @@ from onnxjit.codegen.cpu.simd import (
 
 ROWS = 6
 LANES = 64
+LINE = 16  # elements in a cache line
 RAGGED = False  # whether the panel may end before the tile does
 DEPTH = 0  # of a tap, if it is short enough to unroll
 FETCH = False  # whether the weights are too many to stay in cache
@@ -55,7 +56,7 @@ def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, f
 def fetch_rows(matrix: Any, stride: int, top: int) -> None:
     if stride:
         for row in range(top, top + ROWS):
-            for at in range(0, LANES, 16):
+            for at in range(0, LANES, LINE):
                 prefetch(matrix, row * stride + at)
 
 
