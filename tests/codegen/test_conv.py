@@ -68,6 +68,7 @@ WINDOWS = st.builds(
             (21, 1, 1),
             (2, 1, 2),
             (8, 4, 4),
+            (3, 8, 8),
             (5, 2, 2),
         ]
     ),
@@ -92,7 +93,7 @@ def test_direct_and_depthwise(windows, channels, constant, dtype, seed):
         (32, 1, SAME, 14),
         (21, 1, Window(7, 2, 1, 3, 3), 23),
         (5, 1, Window(31, 1, 2, 30, 0), 300),
-        (530, 1, SAME, 3),
+        (270, 1, SAME, 3),
         (9, 2, Window(3, 2), 23),
         (8, 2, Window(5, 1, 1, 2, 2), 1),
     ],

@@ -24,7 +24,7 @@ from onnxjit.ir.conv import Conv, Window
 from onnxjit.ir.graph import Node, concrete
 from onnxjit.ir.sizes import Size
 
-RUNS, BAND = 16, 512  # runs and channels in one item of work, so that one line divides too
+RUNS, BAND = 16, 256  # runs and channels in one item of work, so that one line divides too
 TYPICAL_WIDTH = 20  # of a map whose size only the call knows
 MOST_UNROLLED = 7  # products for one pixel from one line of the kernel
 
