@@ -14,7 +14,7 @@ from onnx.backend.base import BackendRep
 from onnxjit.compiler import compile
 from onnxjit.errors import DeviceError
 from onnxjit.runtime.function import Function
-from onnxjit.runtime.outputs import outputs_type
+from onnxjit.runtime.outputs import listed, outputs_type
 from onnxjit.scores import Scores
 
 __all__ = ["prepare", "run_model", "run_node", "supports_device"]
@@ -29,8 +29,9 @@ class _Prepared(BackendRep):
     def run(self, inputs: Any, **options: Any) -> tuple[Any, ...]:
         names = tuple(port.name for port in self._function.outputs)
         result = self._function(*([inputs] if isinstance(inputs, Mapping | np.ndarray) else inputs))
-        results = result if len(names) > 1 else [result]
-        return outputs_type(names)(x.tolist() if isinstance(x, Scores) else x for x in results)
+        return outputs_type(names)(
+            x.tolist() if isinstance(x, Scores) else x for x in listed(result)
+        )
 
 
 @functools.cache

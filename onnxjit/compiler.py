@@ -83,7 +83,7 @@ def build(model: Model, options: Options) -> Function:
     inputs = input_ports(model, shapes or {})
     fragment = entry(model, inputs, outputs, strict)
     graph, guard = fragment.lower()
-    graph = optimizer(graph, set().union(*map(symbols, graph.inputs)))
+    graph = optimizer(graph, symbols(*graph.inputs))
     specializer = Specializer(fragment.lower, engine)
     specializer.add(graph, guard)
     results = (_port(model, *pair) for pair in zip(fragment.outputs, graph.outputs, strict=True))

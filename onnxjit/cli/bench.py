@@ -7,12 +7,13 @@ import itertools
 import os
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from onnxjit.cli.common import add_compile_arguments, compile_options, names, positive, printable
-from onnxjit.cli.run import add_table_arguments, open_reader
+from onnxjit.cli.inputs import add_table_arguments, fixed_rows, open_reader, reading
 from onnxjit.cli.timing import Engine, seconds_per_call
 from onnxjit.compiler import compile
 from onnxjit.errors import InputError
@@ -46,10 +47,15 @@ def main(arguments: argparse.Namespace) -> None:
     model = compile(arguments.model, **compile_options(arguments))
     threads = arguments.threads or available_cores()
     print(f"Compiled in {time.perf_counter() - start:.1f} s. Threads: {threads}.")
-    draw = _from_file(arguments, model) if arguments.input else _at_random(arguments, model)
+    if arguments.input:
+        with reading(arguments.input):
+            draw = _from_file(arguments, model)
+    else:
+        draw = _at_random(arguments, model)
     is_fixed = any(isinstance((port.shape or [1])[0], int) for port in model.inputs)
     is_small = sum(x.size for x in draw(1).values()) <= SMALL_ROW
-    counts = [1] if is_fixed else arguments.rows or ([1, 100, 10_000] if is_small else [1, 8])
+    usual = arguments.rows or ([1, 100, 10_000] if is_small else [1, 8])
+    counts = [fixed_rows(model) or 1] if is_fixed else usual
     model(draw(counts[0]))
     peer = _onnxruntime(arguments.model, model, threads, draw(counts[0]))
 
@@ -102,13 +108,12 @@ def _at_random(arguments: argparse.Namespace, model: Function) -> Callable[[int]
 def _from_file(arguments: argparse.Namespace, model: Function) -> Callable[[int], Feed]:
     count, given, _ = next(open_reader(arguments, model, False).batches(SAMPLE_ROWS))
     if not count:
-        raise InputError(f"{arguments.input} has no rows.")
+        raise InputError("it has no rows.")
     if tables.is_frame(given):
         arrays = tables.Columns(model.inputs, model.metadata.metadata_props).from_frame(given)
     else:
-        arrays = list(
-            map(binding.convert, model.inputs, binding.in_order(model.inputs, [given], {}))
-        )
+        ports = [replace(p, shape=p.shape and ("N", *p.shape[1:])) for p in model.inputs]
+        arrays = list(map(binding.convert, ports, binding.in_order(ports, [given], {})))
     order = itertools.cycle(range(count))
 
     def draw(rows: int) -> Feed:

@@ -15,7 +15,7 @@ from onnxjit.frontend.load import load
 from onnxjit.frontend.model import Declaration, Model, nested
 from onnxjit.ir.sizes import show
 from onnxjit.packages import load_package
-from onnxjit.packages.contents import is_package, read_contents
+from onnxjit.packages.contents import is_package, loading, read_contents
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
-    contents = read_contents(arguments.model) if is_package(arguments.model) else None
+    with loading(arguments.model):
+        contents = read_contents(arguments.model) if is_package(arguments.model) else None
     model, options = (
         load(contents.model if contents else arguments.model),
         compile_options(arguments),

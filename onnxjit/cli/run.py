@@ -16,14 +16,14 @@ from typing import Any
 import numpy as np
 
 from onnxjit.cli.common import add_compile_arguments, compile_options, names, positive
-from onnxjit.cli.readers import IMAGES, ArrayReader, ImageReader, Reader
+from onnxjit.cli.inputs import add_table_arguments, fixed_rows, open_reader, reading
 from onnxjit.compiler import compile
 from onnxjit.errors import InputError
 from onnxjit.extras import needs
 from onnxjit.packages import Package, load_package
 from onnxjit.packages.contents import is_package
 from onnxjit.runtime.function import Function
-from onnxjit.runtime.outputs import listed
+from onnxjit.runtime.outputs import named
 from onnxjit.scores import Scores
 
 BATCH_ELEMENTS, MOST_ROWS = 1 << 20, 1 << 16
@@ -39,33 +39,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--batch", type=positive, metavar="N", help="rows at a time (default: by their size)")
     add_table_arguments(parser)
     add_compile_arguments(parser)
-
-
-def add_table_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("reading tables").add_argument
-    add("--columns", type=names, default=[], metavar="A,B", help="those for the model, in order")
-    add("--decimal", choices=[".", ","], default=".", metavar="MARK", help="'.' (default) or ','")
-    add("--trim", action=argparse.BooleanOptionalAction, help="spaces around text (default: ask)")
-    add("--separator", metavar="MARK", help="between cells (default: detected)")
-    add("--skip", type=int, metavar="N", help="lines above the header (default: detected)")
-    add("--header", action=argparse.BooleanOptionalAction, help="default: detected")
-
-
-def open_reader(arguments: argparse.Namespace, model: Function, takes_images: bool) -> Reader:
-    path = Path(arguments.input)
-    if not path.stat().st_size and path.is_file():
-        raise InputError("it is empty.")
-    if path.is_dir() or path.suffix.lower() in IMAGES:
-        if not takes_images:
-            raise InputError("only a package for images scores an image or a folder.")
-        return ImageReader(path)
-    if path.suffix.lower() == ".npy":
-        if arguments.keep or arguments.columns:
-            raise InputError("it has no named columns for --keep or --columns.")
-        return ArrayReader(path, model)
-    with needs("cli"):
-        from onnxjit.cli.table_files import TableReader
-    return TableReader(path, model, arguments)
 
 
 def main(arguments: argparse.Namespace) -> None:
@@ -86,15 +59,13 @@ def main(arguments: argparse.Namespace) -> None:
         score, takes_images = partial(_results, model), False
 
     def parts() -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-        try:
+        with reading(arguments.input):
             reader = open_reader(arguments, model, takes_images)
             with tqdm(unit=" rows", unit_scale=True, disable=None, leave=False) as bar:
                 bar.total = None if bar.disable else len(reader)
                 for rows, given, kept in reader.batches(arguments.batch or _batch_size(model)):
                     yield kept, _one_for_each(rows, score(given))
                     bar.update(rows)
-        except InputError as error:
-            raise InputError(f"{arguments.input}: {error}") from None
 
     with whole_file(arguments.output) as file:
         write(file, parts())
@@ -102,15 +73,12 @@ def main(arguments: argparse.Namespace) -> None:
 
 def _batch_size(model: Function) -> int:
     shapes = [port.shape or ("N",) for port in model.inputs]
-    if fixed := [shape[0] for shape in shapes if isinstance(shape[0], int)]:
-        return max(fixed[0], 1)
     row = sum(math.prod(n if isinstance(n, int) else 256 for n in shape[1:]) for shape in shapes)
-    return min(BATCH_ELEMENTS // max(row, 1) + 1, MOST_ROWS)
+    return fixed_rows(model) or min(BATCH_ELEMENTS // max(row, 1) + 1, MOST_ROWS)
 
 
 def _results(model: Function, given: Any) -> dict[str, Any]:
-    results = listed(model(given))
-    return {port.name: y for port, y in zip(model.outputs, results, strict=True)}
+    return named(model.outputs, model(given))
 
 
 def _package_results(package: Package, top: int, given: Any) -> dict[str, Any]:

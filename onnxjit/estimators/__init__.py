@@ -22,7 +22,9 @@ def from_estimator(estimator: Any, example_rows: Any, **options: Any) -> Functio
     """
     model = convert(estimator, example_rows)
     function = compile(model, **options)
+    plain = {name: value for name, value in options.items() if name not in ("shapes", "outputs")}
     is_whole = not (options.get("shapes") or options.get("outputs"))
-    if found := difference(estimator, function if is_whole else compile(model), example_rows):
+    whole = function if is_whole else compile(model, **plain)
+    if found := difference(estimator, whole, example_rows):
         warnings.warn(found, stacklevel=2)
     return function

@@ -77,7 +77,7 @@ class Facts:
     def explain(self, values: Sequence[Value]) -> str:
         """The sizes that this call gave to the values' symbols, for an error."""
         bindings = self._bindings or {}
-        found = sorted(set().union(*map(symbols, values)).intersection(bindings))
+        found = sorted(symbols(*values).intersection(bindings))
         return ", ".join(f"{symbol} = {bindings[symbol]}" for symbol in found)
 
     def number(self, size: Size) -> int:

@@ -191,7 +191,7 @@ class Scope:
             self.context,
             self.cuts + 1,
         )
-        needs = tuple(map(sizes.of, sorted(set().union(*map(symbols, live.values())))))
+        needs = tuple(map(sizes.of, sorted(symbols(*live.values()))))
         self.tracer.origins = tuple(dict.fromkeys(node.label for node in nodes))
         op = Defer(rest.lower, len(unfinished), needs, reason)
         live.update(zip(unfinished, self.tracer.emit(op, *operands.values()), strict=True))

@@ -30,4 +30,4 @@ def traffic(node: Node) -> Size:
     """The bytes of its operands and results."""
     if isinstance(node.op, Move):
         return 2 * node.inputs[0].tensor.size * node.output.dtype.itemsize
-    return sum(value.tensor.size * value.dtype.itemsize for value in node.inputs + node.outputs)
+    return sum(value.tensor.nbytes for value in node.inputs + node.outputs)

@@ -205,7 +205,7 @@ def map_sizes(item: Item, change: Callable[[Size], Size]) -> Item:
     return changed
 
 
-def symbols(item: Node | Graph | Value) -> set[Symbol]:
+def symbols(*items: Node | Graph | Value) -> set[Symbol]:
     """Every symbol that is mentioned, at any depth."""
     found: set[Symbol] = set()
 
@@ -213,11 +213,12 @@ def symbols(item: Node | Graph | Value) -> set[Symbol]:
         found.update(v for v in sizes.variables(size) if isinstance(v, Symbol))
         return size
 
-    if isinstance(item, Value):
-        map_sizes(item if isinstance(item, Sizes) else item.type, note)
-        return found
-    if isinstance(item, Node):
-        map_sizes(item.op, note)
-    inner = item.op.regions().values() if isinstance(item, Node) else item.nodes
-    parts: list[Node | Graph | Value] = [*item.inputs, *item.outputs, *inner]
-    return found.union(*map(symbols, parts))
+    for item in items:
+        if isinstance(item, Value):
+            map_sizes(item if isinstance(item, Sizes) else item.type, note)
+            continue
+        if isinstance(item, Node):
+            map_sizes(item.op, note)
+        inner = item.op.regions().values() if isinstance(item, Node) else item.nodes
+        found |= symbols(*item.inputs, *item.outputs, *inner)
+    return found

@@ -19,7 +19,7 @@ class InvalidGraph(AssertionError):
 def verify(graph: Graph, outer: Set[Symbol] = frozenset()) -> None:
     """Raises InvalidGraph unless `graph` is well formed, given the symbols bound outside it."""
     defined = set(graph.inputs)
-    bound = set(outer).union(*map(symbols, graph.inputs))
+    bound = symbols(*graph.inputs).union(outer)
 
     def check_defined(values: tuple[Value, ...], user: str) -> None:
         for value in values:
@@ -34,7 +34,7 @@ def verify(graph: Graph, outer: Set[Symbol] = frozenset()) -> None:
         for region in node.op.regions().values():
             verify(region, bound)
         bound.update(node.op.binds())
-        own = set().union(*map(symbols, node.inputs + node.outputs))
+        own = symbols(*node.inputs, *node.outputs)
         if unbound := (own if node.op.regions() else symbols(node)) - bound:
             raise InvalidGraph(f"{name} uses unbound {sizes.show(sorted(unbound))}")
         if defined.intersection(node.outputs):

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from onnxjit.compiler import Options, build
-from onnxjit.errors import InputError, ModelError
+from onnxjit.errors import InputError
 from onnxjit.frontend.load import load
-from onnxjit.packages.contents import read_contents
+from onnxjit.packages.contents import loading, read_contents
 from onnxjit.packages.images import Images, is_image_files
 from onnxjit.packages.rules import Outputs, function_of, images_of
 from onnxjit.packages.tasks import Task
 from onnxjit.runtime.function import Function
-from onnxjit.runtime.outputs import listed
+from onnxjit.runtime.outputs import named
 
 
 class Package:
@@ -45,8 +45,7 @@ class Package:
         return f"<onnxjit.Package for {self.function}, of {self.model!r}>"
 
     def _outputs(self, rows: Any) -> dict[str, Any]:
-        pairs = zip(self.model.outputs, listed(self.model(rows)), strict=True)
-        return {port.name: y for port, y in pairs}
+        return named(self.model.outputs, self.model(rows))
 
 
 def load_package(path: str | os.PathLike[str], **options: Any) -> Package:
@@ -56,7 +55,7 @@ def load_package(path: str | os.PathLike[str], **options: Any) -> Package:
     """
     if "outputs" in options:
         raise InputError("A package's metadata.json chooses its outputs.")
-    try:
+    with loading(path):
         contents = read_contents(path)
         function_of(contents.metadata)
         model = load(contents.model)
@@ -64,5 +63,3 @@ def load_package(path: str | os.PathLike[str], **options: Any) -> Package:
         images = images_of(contents.metadata, compiled.inputs)
         task = Outputs(contents.metadata, model.graph, compiled.outputs).task(contents.labels)
         return Package(compiled, contents.metadata, task, images)
-    except ModelError as error:
-        raise ModelError(f"Cannot load the package {os.fspath(path)}: {error}") from error.__cause__

@@ -6,7 +6,8 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, TypeVar
 
@@ -78,3 +79,11 @@ def _labels(data: bytes) -> list[str]:
         return list(filter(None, map(str.strip, data.decode("utf-8-sig").splitlines())))
     except UnicodeError as error:
         raise ModelError(f"label.txt must be saved as UTF-8: {error}") from None
+
+
+@contextmanager
+def loading(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"Cannot load the package {os.fspath(path)}: {error}") from error.__cause__

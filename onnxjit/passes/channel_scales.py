@@ -12,12 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxjit.ir import sizes
-from onnxjit.ir.builder import Builder, merged_origins, read
+from onnxjit.ir.builder import Builder, merged_origins
 from onnxjit.ir.graph import Constant, Graph, Node, Value
 from onnxjit.ir.matmul import Product
 from onnxjit.ir.types import FLOAT64, Array
-from onnxjit.passes.columnwise import ColumnStep, column_step, scaled_weights
+from onnxjit.passes.columnwise import ColumnStep, add_bias, column_step, scaled_weights
 from onnxjit.passes.dead_code import remove_dead_code
 from onnxjit.passes.rewriting import Producers, rewrite
 
@@ -68,12 +67,10 @@ def fold_channel_scales(graph: Graph) -> Graph:
         assert isinstance(weights, Constant)
         if (scaled := scaled_weights(weights.array, chain.scale)) is None:
             return None
-        builder, shape = Builder(merged_origins(*chain.nodes)), node.output.shape
-        (y,), at = builder.emit(product.op, x, Constant.of(scaled)), sizes.axes(len(shape))
+        builder = Builder(merged_origins(*chain.nodes))
+        (y,) = builder.emit(product.op, x, Constant.of(scaled))
         if chain.shift.any():
-            builder.map(
-                shape, read(y, at) + read(Constant.of(chain.shift.astype(y.dtype)), at[-1:])
-            )
+            add_bias(builder, y, chain.shift)
         return builder.nodes
 
     return remove_dead_code(rewrite(graph, fold))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxjit.ir import expr, sizes
-from onnxjit.ir.builder import close
+from onnxjit.ir.builder import Builder, close, read
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Constant, Node, Value
 from onnxjit.ir.interpret import interpret
@@ -76,3 +76,8 @@ def scaled_weights(weights: Array, scale: Array) -> Array | None:
     size = np.abs(exact)
     fits = ((size >= limits.tiny) | (np.abs(weights) < limits.tiny)) & (size <= limits.max)
     return exact.astype(weights.dtype) if fits.all() else None
+
+
+def add_bias(builder: Builder, y: Value, bias: Array) -> None:
+    at = sizes.axes(len(y.shape))
+    builder.map(y.shape, read(y, at) + read(Constant.of(bias.astype(y.dtype)), at[-1:]))

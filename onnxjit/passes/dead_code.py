@@ -12,7 +12,7 @@ from onnxjit.ir.graph import Graph, symbols
 
 def remove_dead_code(graph: Graph) -> Graph:
     values = set(graph.outputs)
-    sizes = set().union(*map(symbols, graph.outputs))
+    sizes = symbols(*graph.outputs)
     any_binds = any(node.op.binds() for node in graph.nodes)
     kept = []
     for node in reversed(graph.nodes):

@@ -13,12 +13,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from onnxjit.ir import sizes
-from onnxjit.ir.builder import Builder, merged_origins, read
+from onnxjit.ir.builder import Builder, merged_origins
 from onnxjit.ir.graph import Constant, Graph, Node
 from onnxjit.ir.matmul import MatMul
 from onnxjit.ir.types import FLOAT64, Array
-from onnxjit.passes.columnwise import ColumnStep, column_step, scaled_weights
+from onnxjit.passes.columnwise import ColumnStep, add_bias, column_step, scaled_weights
 from onnxjit.passes.rewriting import Producers, rewrite
 
 MOST_SPREADS = 4  # costs about two bits at worst
@@ -32,7 +31,6 @@ def _fold(node: Node, producers: Producers) -> list[Node] | None:
     if not isinstance(node.op, MatMul):
         return None
     x, weights = node.inputs[:2]
-    shape, dtype = node.output.shape, x.dtype
     if not node.op.is_plain:
         return None
     if not isinstance(weights, Constant) or weights.array.ndim != 2:
@@ -52,8 +50,7 @@ def _fold(node: Node, producers: Producers) -> list[Node] | None:
     builder = Builder(merged_origins(*folded, node))
     (product,) = builder.emit(node.op, source, Constant.of(scaled))
     if shift is not None:
-        bias, at = Constant.of((shift[1] @ scaled).astype(dtype)), sizes.axes(len(shape))
-        builder.map(shape, read(product, at) + read(bias, at[-1:]))
+        add_bias(builder, product, shift[1] @ scaled)
     return builder.nodes
 
 

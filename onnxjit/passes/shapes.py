@@ -9,7 +9,6 @@ shapes as equal, and sizes that turn out fixed become literals in kernels. Given
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable
 
 from onnxjit.ir import folding, sizes
@@ -36,7 +35,7 @@ def _infer(graph: Graph, resolve: Callable[[Size], Size]) -> Graph:
     for node in graph.nodes:
         op = map_sizes(node.op, resolve)
         if regions := {name: _infer(region, resolve) for name, region in op.regions().items()}:
-            op = dataclasses.replace(op, **regions)  # type: ignore[type-var]
+            op = op.with_regions(regions)
         nodes.append(make_node(op, [current(value) for value in node.inputs], node.origins))
         new.update(zip(node.outputs, nodes[-1].outputs, strict=True))
     inputs, outputs = (tuple(map(current, values)) for values in (graph.inputs, graph.outputs))

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Sequence
 from typing import Any, ClassVar
+
+from onnxjit.ports import Port
 
 
 class Outputs(tuple[Any, ...]):
@@ -42,6 +45,10 @@ def outputs_type(names: tuple[str, ...]) -> type[Outputs]:
 def listed(result: Any) -> list[Any]:
     """What a function gave, whether it has one output or several."""
     return list(result) if isinstance(result, Outputs) else [result]
+
+
+def named(ports: Sequence[Port], result: Any) -> dict[str, Any]:
+    return {port.name: y for port, y in zip(ports, listed(result), strict=True)}
 
 
 def _restore(names: tuple[str, ...], values: tuple[Any, ...]) -> Outputs:

@@ -60,7 +60,7 @@ class KernelStage(Stage):
         self.nodes, self.on_host, self._engine = tuple(nodes), on_host, engine
         self.segment = (engine.host if on_host else engine).segment(nodes, outputs)
         self.inputs, self.outputs = self.segment.inputs, self.segment.outputs
-        super().__init__(set().union(*map(symbols, nodes)))
+        super().__init__(symbols(*nodes))
 
     def new_runner(self, bindings: Bindings) -> Runner:
         run = self.segment.runner(bindings)

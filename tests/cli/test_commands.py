@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
@@ -61,6 +62,22 @@ def test_bench(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     Path("in.csv").write_text("a,b\n1,2\n")
     assert "onnxruntime is not installed" in cli("bench m.onnx in.csv --threads 1 --rows 3")
+
+
+@pytest.mark.parametrize("rows", [1, 8])
+def test_bench_fits_a_file_to_a_fixed_batch(cli, rows, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    onnx.save(parse(f"(float[{rows}, 2] x) => (y) {{ y = Neg(x) }}"), "m.onnx")
+    np.save("in.npy", np.ones((5, 2), np.float32))
+    assert f"at {rows} rows" in cli("bench m.onnx in.npy --threads 1")
+
+
+def test_errors_name_the_file(cli):
+    onnx.save(parse("(float[N, 2] x) => (y) { y = Neg(x) }"), "m.onnx")
+    Path("empty.csv").touch()
+    Path("package").mkdir()
+    assert "empty.csv: it is empty" in cli("bench m.onnx empty.csv", fails=True)
+    assert "Cannot load the package package" in cli("inspect package", fails=True)
 
 
 def test_bench_asks_for_open_sizes(cli):

@@ -80,7 +80,7 @@ def lowered(model):
 
 def optimized(model):
     graph = lowered(model)
-    return optimize(graph, set().union(*map(symbols, graph.inputs)))
+    return optimize(graph, symbols(*graph.inputs))
 
 
 def peer(model, *inputs, as_written=False):

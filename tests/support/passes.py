@@ -19,7 +19,7 @@ def before(step, model):
 
 def after(step, model, *inputs, rtol=0, atol=0):
     graph = everywhere(step, before(step, model))
-    verify(graph, set().union(*map(symbols, graph.inputs)))
+    verify(graph, symbols(*graph.inputs))
     want = lowered(model).evaluate({}, *inputs)
     assert_same(graph.evaluate({}, *inputs), want, rtol=rtol, atol=atol)
     return remove_dead_code(graph)

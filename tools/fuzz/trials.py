@@ -13,6 +13,7 @@ import onnxjit
 from onnxjit.frontend.entry import entry, input_ports
 from onnxjit.frontend.load import ModelSource, load
 from onnxjit.runtime import binding
+from onnxjit.runtime.outputs import listed
 from tools.fuzz.damage import damaged
 from tools.fuzz.graphs import peer
 from tools.fuzz.recipes import grown
@@ -33,7 +34,7 @@ def valid(seed: int) -> None:
     for feed in feeds:
         want, got = theirs(feed), function(feed)
         _assert_close(_evaluated(model, feed), want, "the evaluator")
-        _assert_close(got if len(want) > 1 else [got], want, "the kernels")
+        _assert_close(listed(got), want, "the kernels")
 
 
 def damaged_graph(seed: int) -> None:
@@ -50,8 +51,7 @@ TRIALS = {trial.__name__: trial for trial in (valid, damaged_graph, damaged_oper
 def _survives(model: bytes, feed: dict[str, Any]) -> None:
     """A clean error or a result. The evaluator raises where a kernel would read out of bounds."""
     with contextlib.suppress(onnxjit.OnnxJitError), _patience(b"Loop" in model):
-        results = onnxjit.compile(model)(feed)
-        outputs = results if isinstance(results, tuple) else [results]
+        outputs = listed(onnxjit.compile(model)(feed))
         if all(np.size(y) < 1 << 20 for y in outputs if isinstance(y, np.ndarray)):
             with contextlib.suppress(MemoryError):  # it lays out what kernels only loop over
                 _evaluated(model, feed)
