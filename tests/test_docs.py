@@ -32,6 +32,12 @@ def test_python_examples(page):
     exec(compile(code, page, "exec"), {"__name__": "example"})
 
 
+def test_the_onnxruntime_example():
+    onnx.save(parse("(float[N] X) => (a, b) { a = Neg(X) b = Abs(X) }"), "model.onnx")
+    exec(blocks("onnxruntime.md", "python")[0], names := {"x": [-2]})
+    assert (names["labels"], names["scores"]) == (2, 2)
+
+
 def test_command_line_examples(monkeypatch):
     monkeypatch.setattr(timing, "TURN_SECONDS", 0.001)
     onnx.save(parse("(float[N, 1] age) => (y) { y = Neg(age) }"), "model.onnx")
