@@ -100,7 +100,9 @@ def _tl2cgen(setting: Setting) -> Call:
         options = {"parallel_comp": 32, "quantize": 1}
         tl2cgen.export_lib(_treelite(setting.estimator()), "gcc", library, options)
     predictor = tl2cgen.Predictor(library, nthread=setting.threads)
-    return lambda x: predictor.predict(tl2cgen.DMatrix(x, dtype=predictor.threshold_type))
+    return lambda x: predictor.predict(
+        tl2cgen.DMatrix(x.astype(predictor.threshold_type, copy=False))
+    )
 
 
 def _scorer(model: Any) -> Call:
