@@ -30,7 +30,7 @@ class Step(NamedTuple):
     seconds: float  # on one thread
 
     def on(self, threads: int, barrier: float) -> float:
-        """`barrier` is the seconds for each thread that shares, since they queue at one counter."""
+        """`barrier` is seconds for each thread that shares, since each is dealt its run in turn."""
         alone, way = self.way(1), self.way(threads)
         sharers, chunk = sharing.sharers(*way, threads), sharing.chunk(*way, threads)
         busiest = min(math.ceil(math.ceil(way.work / chunk) / sharers) * chunk / way.work, 1)

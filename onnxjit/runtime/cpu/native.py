@@ -2,9 +2,9 @@
 
 This module is compiled like a kernel, and imported for the layouts below, which count 64-bit words.
 
-A caller that shares a step publishes it in the pool and sets the ticket to the number of chunks.
-Every thread, the caller too, claims chunks by counting the ticket down. The caller waits only for
-chunks that were claimed, so a worker that sleeps or is descheduled delays nobody.
+A caller that shares a step publishes it in the pool and deals each thread, itself too, a run of
+chunks. A thread gets the same part of every step, so it mostly reads what its own core wrote. When
+its run is done it takes from the far ends of the others, so a worker that sleeps delays nobody.
 """
 
 from typing import Any
@@ -36,34 +36,55 @@ KERNEL, HOME, NEXT, JUMP, COST, WORK, CHUNK, ARGUMENTS, STEP_HEADER = range(9)
 ARENA_BASE, FIRST_PORT_BASE = 1, 2
 
 # The pool. Words that different threads write lie in different cache lines.
-TICKET, DONE, BUSY, JOB, NAP_LOCK, WORKERS = 0, 16, 32, 48, 64, 80
-JOB_STEP, JOB_BLOCK, JOB_CHUNKS, JOB_SCRATCH, JOB_PITCH = range(JOB, JOB + 5)
-ASLEEP, LOCK, WORKER_WORDS = range(3)
+DONE, BUSY, JOB, NAP_LOCK, WORKERS = 0, 16, 32, 48, 64
+JOB_STEP, JOB_BLOCK, JOB_SCRATCH, JOB_PITCH = range(JOB, JOB + 4)
+RUN, ASLEEP, LOCK, WORKER_WORDS = 0, 1, 2, 16
+
+# A run is one word, so that it is claimed from atomically. These are the shifts of its fields: its
+# first chunk, the chunk after its last, and how many threads share the step and so have scratch.
+FIRST, END, SHARERS, FIELD = 0, 20, 40, (1 << 20) - 1
 
 SPINS = 1 << 14  # a few hundred microseconds, which bridges the gaps between steps and calls
 NAP = 50  # microseconds
 
 
 @njit(inline="always")
-def take_chunks(pool: Any, thread: int) -> bool:
-    """Runs chunks until none is left, and says whether there were any.
+def deal(pool: Any, chunks: int, sharers: int) -> None:
+    for thread in range(sharers):
+        first = unsigned_divide(chunks * thread, sharers)
+        end = unsigned_divide(chunks * (thread + 1), sharers)
+        own = WORKERS + thread * WORKER_WORDS
+        atomic_swap(pool, own + RUN, first << FIRST | end << END | sharers << SHARERS)
+        if atomic_load(pool, own + ASLEEP) and atomic_swap(pool, own + ASLEEP, 0):
+            release(pool[own + LOCK])
 
-    The ticket's high half limits who may join, since each thread needs scratch of its own.
-    """
-    worked = False
+
+@njit(inline="always")
+def take_run(pool: Any, owner: int, thread: int) -> None:
+    """Runs chunks of `owner`'s until none is left."""
+    at = WORKERS + owner * WORKER_WORDS + RUN
     while True:
-        ticket = atomic_load(pool, TICKET)
-        left = ticket & 0xFFFFFFFF
-        if left == 0 or thread >= ticket >> 32:
-            return worked
-        if compare_and_swap(pool, TICKET, ticket, ticket - 1):  # the job now outlasts this chunk
+        run = atomic_load(pool, at)
+        first, end = run >> FIRST & FIELD, run >> END & FIELD
+        if first == end or thread >= run >> SHARERS:
+            return
+        chunk, rest = (
+            (first, run + (1 << FIRST)) if owner == thread else (end - 1, run - (1 << END))
+        )
+        if compare_and_swap(pool, at, run, rest):  # the job now outlasts this chunk
             step = words_at(pool[JOB_STEP])
-            start = (pool[JOB_CHUNKS] - left) * step[CHUNK]
+            start = chunk * step[CHUNK]
             stop = minimum(start + step[CHUNK], step[WORK])
             scratch = pool[JOB_SCRATCH] + thread * pool[JOB_PITCH]
             call_kernel(step[KERNEL], start, stop, scratch, pool[JOB_BLOCK])
             atomic_add(pool, DONE, 1)
-            worked = True
+
+
+@njit(inline="always")
+def take_runs(pool: Any, thread: int, sharers: int) -> None:
+    """Its own and then each next thread's, so that helpers spread out."""
+    for place in range(thread, thread + sharers):
+        take_run(pool, place if place < sharers else place - sharers, thread)
 
 
 def drive(address: int, arrays: int, workspace: int) -> int:
@@ -92,13 +113,9 @@ def drive(address: int, arrays: int, workspace: int) -> int:
             chunks = unsigned_divide(step[WORK] + step[CHUNK] - 1, step[CHUNK])
             pool[JOB_STEP], pool[JOB_BLOCK] = address_of(step), address_of(block)
             pool[JOB_SCRATCH], pool[JOB_PITCH] = scratch, plan[SCRATCH_PITCH]
-            pool[JOB_CHUNKS], pool[DONE] = chunks, 0
-            atomic_swap(pool, TICKET, plan[THREADS] << 32 | chunks)
-            for thread in range(1, minimum(plan[THREADS], chunks)):
-                at = WORKERS + thread * WORKER_WORDS
-                if atomic_load(pool, at + ASLEEP) and atomic_swap(pool, at + ASLEEP, 0):
-                    release(pool[at + LOCK])
-            take_chunks(pool, 0)
+            pool[DONE], sharers = 0, minimum(plan[THREADS], chunks)
+            deal(pool, chunks, sharers)
+            take_runs(pool, 0, sharers)
             spins = 0
             while atomic_load(pool, DONE) != chunks:
                 spins += 1
@@ -119,7 +136,10 @@ def serve(pool_address: int, thread: int, forever: int) -> int:
     pool, own = words_at(pool_address), WORKERS + thread * WORKER_WORDS
     idle = 0
     while forever:
-        idle = 0 if take_chunks(pool, thread) else idle + 1
+        run, idle = atomic_load(pool, own + RUN), idle + 1
+        if run >> FIRST & FIELD != run >> END & FIELD:
+            take_runs(pool, thread, run >> SHARERS)
+            idle = 0
         relax(pool)
         if idle > SPINS:
             atomic_swap(pool, own + ASLEEP, 1)
