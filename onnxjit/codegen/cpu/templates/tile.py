@@ -37,7 +37,7 @@ CHUNK = 512
 @njit(inline="always")
 def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, fetch: Any) -> int:
     taps, tap_pitch, depth, row_stride, offset, b_stride, columns = layout
-    ahead, pace = fetch
+    ahead, pace, half = fetch
     total = load_tile(out, height, LANES) if resume else zero_tile(out, height, LANES)
     for tap in range(taps):
         rows = advance(a, tap * tap_pitch)
@@ -45,8 +45,8 @@ def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, f
             total = add_outer(total, rows, row_stride, offset + k, b, columns)
             if FETCH:
                 prefetch(ahead, 0)
-                prefetch(ahead, pace)
-                ahead = advance(ahead, 2 * pace)
+                prefetch(ahead, half)
+                ahead = advance(ahead, pace)
             b = advance(b, b_stride)
     store_tile(out, total)
     return height
@@ -79,7 +79,8 @@ def multiply(
 ) -> int:
     """`result` and `other` are rows that the epilogue will touch. A stride of 0 is none."""
     columns = columns if RAGGED else LANES
-    # The tiles of the block share the fetching of the next chunk.
+    # The block's tiles share the fetching of the next chunk. They go along both of its halves at
+    # once, since memory delivers two streams faster than one.
     pace = unsigned_divide(LANES // 2 - 1, unsigned_divide(rows + ROWS - 1, ROWS)) + 1
     most_taps = maximum(unsigned_divide(CHUNK, maximum(depth, 1)), 1)
     for tap in range(0, taps, most_taps):
@@ -88,6 +89,7 @@ def multiply(
             layout = count, tap_pitch, length, row_stride, offset + k, b_stride, columns
             chunk, resume = advance(b, (tap * depth + k) * b_stride), tap + k > 0
             row, ahead = 0, advance(chunk, count * length * b_stride)
+            half = count * length * b_stride >> 1
             while row < rows:
                 top, out = (
                     advance(a, tap * tap_pitch + row * row_stride),
@@ -96,12 +98,12 @@ def multiply(
                 fetch_rows(result, result_stride, row)
                 fetch_rows(other, other_stride, row)
                 if rows - row >= ROWS:
-                    row += sum_tile(ROWS, out, resume, top, layout, chunk, (ahead, pace))
+                    row += sum_tile(ROWS, out, resume, top, layout, chunk, (ahead, pace, half))
                 elif rows - row >= 4:
-                    row += sum_tile(4, out, resume, top, layout, chunk, (ahead, pace))
+                    row += sum_tile(4, out, resume, top, layout, chunk, (ahead, pace, half))
                 elif rows - row >= 2:
-                    row += sum_tile(2, out, resume, top, layout, chunk, (ahead, pace))
+                    row += sum_tile(2, out, resume, top, layout, chunk, (ahead, pace, half))
                 else:
-                    row += sum_tile(1, out, resume, top, layout, chunk, (ahead, pace))
-                ahead = advance(ahead, 2 * pace * count * length)
+                    row += sum_tile(1, out, resume, top, layout, chunk, (ahead, pace, half))
+                ahead = advance(ahead, pace * count * length)
     return 0
