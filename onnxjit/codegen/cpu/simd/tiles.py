@@ -76,10 +76,10 @@ def add_outer(tile: Tile, rows: Any, stride: Any, offset: Any, b: Any, columns: 
     """Adds the outer product of a column of some rows and the row `b`: one step of a product."""
 
     def emit(total: ir.Value, a: Pointer, step: Reg, at: Reg, b: Pointer, count: Reg) -> ir.Value:
-        weights, column = (
-            tile.row(b, count),
-            ((start + at).load() for start in tile.starts(a, step)),
-        )
+        # The mask changes no address. It hides the counter from LLVM's strength reduction, which
+        # would spend an instruction on every row's pointer at every step.
+        weights, at = tile.row(b, count), at & (1 << 62) - 1
+        column = ((start + at).load() for start in tile.starts(a, step))
         for cell, (x, weight) in enumerate(itertools.product(column, weights)):
             old = weight.holding(a.builder.extract_value(total, cell))
             total = a.builder.insert_value(total, weight.times_plus(x, old).value, cell)

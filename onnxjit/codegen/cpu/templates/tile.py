@@ -40,14 +40,14 @@ def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, f
     ahead, pace, half = fetch
     total = load_tile(out, height, LANES) if resume else zero_tile(out, height, LANES)
     for tap in range(taps):
-        rows = advance(a, tap * tap_pitch)
-        for k in range(DEPTH if DEPTH else depth):
-            total = add_outer(total, rows, row_stride, offset + k, b, columns)
+        rows, k = advance(a, tap * tap_pitch), offset
+        while k != offset + (DEPTH if DEPTH else depth):  # a range would keep a second counter
+            total = add_outer(total, rows, row_stride, k, b, columns)
             if FETCH:
                 prefetch(ahead, 0)
                 prefetch(ahead, half)
                 ahead = advance(ahead, pace)
-            b = advance(b, b_stride)
+            b, k = advance(b, b_stride), k + 1
     store_tile(out, total)
     return height
 
