@@ -22,7 +22,7 @@ from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Graph, Literal, Node, Value
 from onnxjit.ir.loops import Map, Reduce
 from onnxjit.ir.sizes import Axis, Size, Variable
-from onnxjit.ir.views import Concat
+from onnxjit.ir.views import Concat, Reshape
 from onnxjit.passes.dead_code import remove_dead_code
 from onnxjit.passes.rewriting import Producers, body_of, rewrite
 
@@ -39,7 +39,7 @@ def sink_transposes(graph: Graph) -> Graph:
 
 
 def _sink(node: Node, producers: Producers) -> list[Node] | Value | None:
-    if not isinstance(node.op, Map | Reduce | Concat):
+    if not isinstance(node.op, Map | Reduce | Concat | Reshape):
         return None
     views = {v: view for v in node.inputs if (view := _as_view(producers.get(v)))}
     if not views:
@@ -49,6 +49,12 @@ def _sink(node: Node, producers: Producers) -> list[Node] | Value | None:
         order = next(iter(views.values())).order
         parts = [_in_order(builder, views.get(part), part, order) for part in node.inputs]
         (stored,) = builder.emit(Concat(order.index(node.op.axis)), *parts)
+    elif isinstance(node.op, Reshape):
+        (source,) = views.values()
+        if (merged := _merged_order(source.order, node)) is None:
+            return None
+        order, shape = merged, tuple(node.op.shape[axis] for axis in merged)
+        (stored,) = builder.emit(Reshape(shape), source.stored)
     else:
         order = _order(node, views)
         body = expr.rewrite(body_of(node), lambda part: _through(part, views))
@@ -100,6 +106,18 @@ def _order(node: Node, views: dict[Value, _View]) -> tuple[int, ...]:
     if leader.detail in views and keeps_places(leader.args):
         return views[leader.detail].order
     return tuple(range(rank))
+
+
+def _merged_order(order: tuple[int, ...], node: Node) -> tuple[int, ...] | None:
+    """The order after a reshape, if all it does is merge axes that are stored side by side."""
+    old, new = node.inputs[0].shape, node.output.shape
+    lost = len(old) - len(new)
+    for first in range(len(new) if lost > 0 else 0):
+        end = first + lost + 1
+        merges = new == (*old[:first], sizes.product(old[first:end]), *old[end:])
+        if merges and order[order.index(first) :][: lost + 1] == tuple(range(first, end)):
+            return tuple(n if n <= first else n - lost for n in order if not first < n < end)
+    return None
 
 
 def _in_order(builder: Builder, view: _View | None, part: Value, order: tuple[int, ...]) -> Value:

@@ -1,4 +1,7 @@
+import itertools
+
 import numpy as np
+import pytest
 
 from onnxjit.passes.layout import sink_transposes
 from tests.support.models import normal, optimized, parse
@@ -37,6 +40,31 @@ def test_a_network_exported_channels_last_keeps_no_transpose():
     )
     after(sink_transposes, model, normal(1, 7, 8, 3))
     assert kinds(optimized(model)) == ["Conv", "Reduce", "Conv"]
+
+
+def test_a_detectors_head_keeps_no_transpose():
+    model = parse(
+        """(float[N, H, W, 3] x) => (y) {
+            t = Transpose<perm=[0, 3, 1, 2]>(x) c = Conv(t, w) d = Conv(c, v)
+            a = Reshape(c, flat) b = Reshape(d, flat) j = Concat<axis=2>(a, b)
+            y = Transpose<perm=[0, 2, 1]>(j)
+        }""",
+        w=normal(8, 3, 3, 3),
+        v=normal(8, 8, 2, 2),
+        flat=[0, 8, -1],
+    )
+    after(sink_transposes, model, normal(2, 7, 8, 3))
+    assert "Map" not in kinds(optimized(model))
+
+
+@pytest.mark.parametrize("order", [*itertools.permutations(range(4))], ids=str)
+def test_any_order_survives_any_merge(order):
+    x = normal(2, 3, 1, 3)
+    shape = x.transpose(order).shape
+    steps = f"t = Transpose<perm={list(order)}>(x) y = Reshape(t, s)"
+    for first, last in itertools.combinations(range(4), 2):
+        text = f"(float[2, 3, 1, 3] x) => (y) {{ {steps} }}"
+        after(sink_transposes, parse(text, s=[*shape[:first], -1, *shape[last + 1 :]]), x)
 
 
 def test_a_slice_is_not_taken_for_a_transpose():
