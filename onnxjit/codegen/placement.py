@@ -43,8 +43,8 @@ def slice_place(node: Node, places: Places) -> Address | None:
 
 def find_places(nodes: Sequence[Node], outputs: Sequence[Value]) -> Places:
     users, places = Graph((), tuple(nodes), ()).users(), dict[Value, Address]()
-    writers = {n.output for n in nodes if isinstance(n.op, Map | Reduce | Product | Concat)}
-    writers -= set(outputs)
+    strided = (node for node in nodes if isinstance(node.op, Product) or _only_loops(node))
+    writers = {value for node in strided for value in node.outputs} - set(outputs)
 
     def may_lie(value: Value, place: Address) -> bool:
         even_rows = value.shape[:-1] == place.value.shape[:-1]
@@ -63,12 +63,15 @@ def find_places(nodes: Sequence[Node], outputs: Sequence[Value]) -> Places:
 
 
 def _takes_strides(user: Node, value: Value, even_rows: bool) -> bool:
-    op = user.op
-    if isinstance(op, Product):
+    if isinstance(user.op, Product):
         return value is not user.inputs[1] and (even_rows or value is not user.inputs[0])
-    if isinstance(op, Rows):
-        return not any(isinstance(stage.op, Product) for stage in op.stages.nodes)
-    return isinstance(op, Map | Reduce | Concat)
+    return _only_loops(user)
+
+
+def _only_loops(node: Node) -> bool:
+    if isinstance(node.op, Rows):
+        return all(map(_only_loops, node.op.stages.nodes))
+    return isinstance(node.op, Map | Reduce | Concat)
 
 
 def _slice_start(node: Node) -> Size | None:

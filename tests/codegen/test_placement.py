@@ -47,3 +47,13 @@ def test_parts_are_written_in_place_and_read_there(reader):
 def test_a_part_has_only_one_place():
     text = "a = Conv(x, u) j = Concat<axis=1>(a, a) k = Concat<axis=3>(j, j) y = Conv(k, t)"
     assert check(text, u=normal(5, 6, 1, 1), t=normal(4, 10, 2, 2)).count("copy") == 2
+
+
+def test_loops_that_run_together_write_their_parts_in_place():
+    steps = check(
+        """c = Conv(x, u) a = Softmax<axis=1>(c) b = Add(a, c) j = Concat<axis=1>(b, a, c)
+           y = Conv(j, t)""",
+        u=normal(5, 6, 1, 1),
+        t=normal(4, 15, 2, 2),
+    )
+    assert "loops over blocks" in steps and "copy" not in steps
