@@ -105,7 +105,7 @@ def test_small_groups_share_a_vector(groups, size, along, width):
     assert error(node, DepthwiseWriter(node, {}).launch(), x, w) < 1e-5
 
 
-@pytest.mark.parametrize("inputs", [200, 700], ids=["several taps a chunk", "several chunks a tap"])
+@pytest.mark.parametrize("inputs", [40, 700], ids=["several taps a chunk", "several chunks a tap"])
 def test_sums_longer_than_a_chunk(inputs):
     w = normal(3, 3, inputs, 20)
     node = conv_node(w, [SAME, SAME])

@@ -15,6 +15,7 @@ from onnxjit.ir.types import INT64, Array, DType
 
 MOST_ROWS = 72  # in a block; a multiple of every tile's height
 MOST_CACHED_BYTES = 1 << 16  # of weights that are not worth fetching ahead
+CHUNK_BYTES = 24 << 10  # of weights, which share the first-level cache with a tile's rows
 PICOSECONDS = 140  # for one vector's multiply-add
 WEIGHT_ROWS = 5  # reading the weights takes about as long as multiplying so many rows
 
@@ -73,6 +74,7 @@ class Tile(NamedTuple):
             RAGGED=ragged,
             DEPTH=depth,
             FETCH=fetch,
+            CHUNK=CHUNK_BYTES // (self.lanes * self.dtype.itemsize),
         )
         a, b = INT64 if listed else self.dtype, self.dtype
         pointees = (None, None, None, None, a, None, None, None, b, None, b, b, None, b, None)

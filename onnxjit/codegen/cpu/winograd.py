@@ -82,7 +82,7 @@ class WinogradWriter:
 
         # The planes of a block stay in the second-level cache, unless weights dwarf them anyway.
         self.row = self.inputs + -self.inputs % machine.LANES
-        heavy = self.points * self.inputs * self.outputs * 4 > 2 << 20
+        heavy = self.points * self.inputs * self.outputs * 4 > 1 << 20
         self.most = 72 if heavy else 24
         # One more vector between planes keeps them out of each other's cache sets.
         self.in_pitch = self.most * self.row + machine.LANES

@@ -5,8 +5,8 @@ once for all the layers and models that use a tile shape.
 
 The sum runs over taps, and within a tap over `depth` adjacent elements of each row. For a
 convolution, `a` lists the address of each row at each tap, so borders and strides are free here.
-A matrix has one tap. The sum goes in chunks, and while one is multiplied the next is fetched, which
-hides most of the wait for weights that no cache holds.
+A matrix has one tap. The sum goes in chunks, whose weights stay in the first-level cache from tile
+to tile. While one is multiplied the next is fetched, which hides most of the wait for memory.
 """
 
 from typing import Any
@@ -31,7 +31,7 @@ LINE = 16  # elements in a cache line
 RAGGED = False  # whether the panel may end before the tile does
 DEPTH = 0  # of a tap, if it is short enough to unroll
 FETCH = False  # whether the weights are too many to stay in cache
-CHUNK = 512
+CHUNK = 96  # steps of the sum, at most
 
 
 @njit(inline="always")
@@ -60,6 +60,12 @@ def fetch_rows(matrix: Any, stride: int, top: int) -> None:
                 prefetch(matrix, row * stride + at)
 
 
+@njit(inline="always")
+def even_part(whole: int, most: int) -> int:
+    """The size of the fewest equal parts of `whole` that are no larger than `most`."""
+    return unsigned_divide(whole - 1, unsigned_divide(whole - 1, most) + 1) + 1
+
+
 def multiply(
     rows: int,
     columns: int,
@@ -82,10 +88,11 @@ def multiply(
     # The block's tiles share the fetching of the next chunk. They go along both of its halves at
     # once, since memory delivers two streams faster than one.
     pace = unsigned_divide(LANES // 2 - 1, unsigned_divide(rows + ROWS - 1, ROWS)) + 1
-    most_taps = maximum(unsigned_divide(CHUNK, maximum(depth, 1)), 1)
+    most = even_part(maximum(depth, 1), CHUNK)
+    most_taps = even_part(taps, unsigned_divide(CHUNK, most)) if depth <= CHUNK else 1
     for tap in range(0, taps, most_taps):
-        for k in range(0, maximum(depth, 1), CHUNK):
-            count, length = minimum(most_taps, taps - tap), minimum(CHUNK, depth - k)
+        for k in range(0, maximum(depth, 1), most):
+            count, length = minimum(most_taps, taps - tap), minimum(most, depth - k)
             layout = count, tap_pitch, length, row_stride, offset + k, b_stride, columns
             chunk, resume = advance(b, (tap * depth + k) * b_stride), tap + k > 0
             row, ahead = 0, advance(chunk, count * length * b_stride)
