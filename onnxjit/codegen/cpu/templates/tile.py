@@ -102,8 +102,9 @@ def multiply(
                     advance(a, tap * tap_pitch + row * row_stride),
                     advance(product, row * LANES),
                 )
-                fetch_rows(result, result_stride, row)
-                fetch_rows(other, other_stride, row)
+                if not resume:
+                    fetch_rows(result, result_stride, row)
+                    fetch_rows(other, other_stride, row)
                 if rows - row >= ROWS:
                     row += sum_tile(ROWS, out, resume, top, layout, chunk, (ahead, pace, half))
                 elif rows - row >= 4:
