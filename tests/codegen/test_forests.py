@@ -24,7 +24,7 @@ def every_strategy(model):
     (node,) = (node for node in graph.nodes if isinstance(node.op, Forest))
     shared, x = shared_settings(node), node.inputs[0]
     walks = Walks(node.op, shared, x.shape[0])
-    launches = [walks.trees_in_step(), walks.rows_in_step()]
+    launches = [walks.trees_in_step(), walks.paths_in_turn(), walks.rows_in_step()]
     if node.op.ranks:
         sweeps = Sweeps(node.op, shared, x.shape[0])
         launches += filter(None, [sweeps.rows_in_lanes(), sweeps.trees_in_lanes()])
@@ -66,7 +66,7 @@ def test_every_mode_at_every_threshold(dtype, seed, sizes, rows, targets, vector
         votes = voter(rng, choices, len(choices))
         trees.append(forests.grow(rng, leaves, 3, [*ORDERED, "EQ", "NEQ"], values, votes))
     x = forests.probes(rng, values, rows, 3, dtype)
-    assert len(check(forests.regressor(trees, targets, doubles=True), trees, x, targets)) >= 3
+    assert len(check(forests.regressor(trees, targets, doubles=True), trees, x, targets)) >= 4
 
 
 @DTYPES
@@ -102,6 +102,19 @@ def test_large_forests(dtype, count, leaves, features, targets, swept):
     x = forests.probes(rng, values, 1100, features, dtype)
     strategies = check(forests.regressor(trees, targets), trees, x, targets)
     assert ("sweep, rows in byte lanes" in strategies) == swept
+
+
+def test_few_rows_take_turns_in_a_forest_past_the_cache(monkeypatch):
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal(600).astype(np.float32).tolist()
+    trees = [forests.grow(rng, 300, 5, ORDERED, values, voter(rng, [0])) for _ in range(3)]
+    x = forests.probes(rng, values, 7, 5, np.float32)
+    model = chain([forests.regressor(trees)], x, ["Y"])
+    assert "paths in turn" not in onnxjit.compile(model).explain()
+    monkeypatch.setattr("onnxjit.codegen.cpu.walks.CACHED_BYTES", 1000)
+    f = onnxjit.compile(model)
+    assert "paths in turn" in f.explain()
+    np.testing.assert_array_equal(f(x), forests.walk(trees, x, 1, "SUM"))
 
 
 def test_leaves_keep_float64():

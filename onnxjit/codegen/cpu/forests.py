@@ -19,9 +19,9 @@ def forest_step(node: Node) -> Step:
     shared, rows = shared_settings(node), x.shape[0]
     if not forest.ranks:
         walks = Walks(forest, shared, rows)
-        return walks.trees_in_step(), walks.rows_in_step()
+        return walks.few_rows(), walks.rows_in_step()
     sweeps = Sweeps(forest, shared, rows)
-    few_rows = sweeps.trees_in_lanes() or Walks(forest, shared, rows).trees_in_step()
+    few_rows = sweeps.trees_in_lanes() or Walks(forest, shared, rows).few_rows()
     return few_rows, sweeps.rows_in_lanes()
 
 

@@ -1,4 +1,4 @@
-"""Lays out a forest for the two walks. Costs are picoseconds."""
+"""Lays out a forest for the walks. Costs are picoseconds."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ from onnxjit.ir.types import INT64
 PATHS = 20  # enough loads in flight to cover a miss in the second-level cache
 BLOCK_BYTES = 1 << 18  # of keys and sums, which share the second-level cache with a tree
 MOST_BLOCK_ROWS = 1020
+QUEUE = 512  # paths whose next nodes fit the first-level cache
+CACHED_BYTES = 1 << 20  # of nodes, which stay in the second-level cache between calls
 
 
 class Walks:
@@ -53,14 +55,29 @@ class Walks:
             leaf_width=self.values.shape[1],
         )
 
+    def few_rows(self) -> Launch:
+        """A turn takes twice the instructions of a step, which pays only if most nodes are far."""
+        far = self.tables.nodes.nbytes > 2 * CACHED_BYTES
+        return self.paths_in_turn() if far else self.trees_in_step()
+
     def trees_in_step(self) -> Launch:
-        misses = 3 if self.tables.nodes.nbytes > 1 << 20 else 1  # a row finds little of it in cache
+        misses = 3 if self.tables.nodes.nbytes > CACHED_BYTES else 1
         return Launch(
             *self.template.instantiate("walk", "trees_in_step"),
             strategy="walk, trees in step",
             work=self.rows,
             cost=self.rows * self.row_cost * misses,
             scratch=self.row_bytes,
+        )
+
+    def paths_in_turn(self) -> Launch:
+        block = max(min(BLOCK_BYTES // self.row_bytes, QUEUE), 1)
+        return Launch(
+            *self.template.and_(BLOCK=block, QUEUE=QUEUE).instantiate("walk", "paths_in_turn"),
+            strategy="walk, paths in turn",
+            work=self.rows,
+            cost=self.rows * (3 * self.row_cost // 2),
+            scratch=block * self.row_bytes,
         )
 
     def rows_in_step(self) -> Launch:

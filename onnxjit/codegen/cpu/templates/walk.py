@@ -1,4 +1,4 @@
-"""Walks several paths in step and without branches, so that their loads overlap."""
+"""Walks several paths at once and without branches, so that their loads overlap."""
 
 from operator import add
 from typing import Any
@@ -30,6 +30,7 @@ from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values
 
 PATHS = 12
 BLOCK = 1020  # rows that visit one tree before the next, while it is in cache
+QUEUE = 512  # paths under way at once, when they take turns
 MOST_AHEAD = 400  # cache lines fetched for a group of paths, which could not miss on more
 BITS = 8  # of a node's second word that hold its column
 WORD = uint32
@@ -62,6 +63,31 @@ def descend(nodes: Any, at: Any, keys: Any, spacing: int) -> None:
             moving |= column
         if not moving:
             break
+
+
+@njit(inline="always")
+def descend_in_turn(nodes: Any, at: Any, keys: Any, key_starts: Any, count: int) -> None:
+    """Takes each path to its leaf. Its next node is fetched while the others move."""
+    queue = local(QUEUE, uint32(0))
+    for path in range(count):
+        queue[path] = path
+    while count:
+        waiting = 0
+        for turn in range(count):
+            path = int64(queue[turn])
+            here = 2 * int64(at[path])
+            link = int64(nodes[here + 1])
+            column = link & (1 << BITS) - 1
+            child = (link >> BITS) + (keys[key_starts[path] + column] > nodes[here])
+            prefetch(nodes, 2 * child)
+            at[path], queue[waiting] = child, path
+            waiting += column != 0
+        count = waiting
+
+
+@njit(inline="always")
+def vote(sums: Any, cell: int, values: Any, at: int) -> None:
+    store(sums, cell, COMBINE(load(sums, cell, SPAN), float64(load(values, at, SPAN))))
 
 
 @njit(inline="always")
@@ -110,6 +136,54 @@ def trees_in_step(
     return 0
 
 
+def paths_in_turn(
+    start: int,
+    stop: int,
+    scratch: Any,
+    x: Any,
+    width: int,
+    columns: Any,
+    column_count: int,
+    nodes: Any,
+    tree_count: int,
+    first_targets: Any,
+    values: Any,
+    leaf_width: int,
+    totals: Any,
+    targets: int,
+) -> int:
+    """For rows too few to repay reading whole trees, in a forest that outgrows the cache."""
+    pitch = targets + SPAN - 1 & -SPAN
+    sums = carve(scratch, 0, float64(0))
+    keys = carve(sums, BLOCK * pitch, nodes)
+    at, key_starts = local(QUEUE, nodes), local(QUEUE, 0)
+    for first in range(start, stop, BLOCK):
+        rows = minimum(BLOCK, stop - first)
+        together = minimum(unsigned_divide(QUEUE, rows), tree_count)
+        for row in range(rows):
+            read_row(x, (first + row) * width, columns, column_count, advance(keys, row * KEYS))
+            for target in range(0, targets, SPAN):
+                store(sums, row * pitch + target, NOTHING, SPAN)
+            for tree in range(together):
+                key_starts[tree * rows + row] = row * KEYS
+        for lead in range(0, tree_count, maximum(together, 1)):
+            trees = minimum(together, tree_count - lead)
+            for tree in range(trees):
+                for row in range(rows):
+                    at[tree * rows + row] = lead + tree
+            descend_in_turn(nodes, at, keys, key_starts, trees * rows)
+            for tree in range(trees):
+                for row in range(rows):
+                    leaf = int64(nodes[2 * int64(at[tree * rows + row])])
+                    cell = row * pitch + first_targets[lead + tree]
+                    for offset in range(0, leaf_width, SPAN):
+                        vote(sums, cell + offset, values, leaf * leaf_width + offset)
+        for row in range(rows):
+            for target in range(targets):
+                totals[(first + row) * targets + target] = sums[row * pitch + target]
+    return 0
+
+
 def rows_in_step(
     start: int,
     stop: int,
@@ -154,9 +228,8 @@ def rows_in_step(
                 descend(nodes, at, advance(keys, row * KEYS), KEYS)
                 for offset in range(0, leaf_width, SPAN):
                     for path in range(PATHS):
-                        value = load(values, int64(nodes[2 * at[path]]) * leaf_width + offset, SPAN)
                         cell = (row + path) * pitch + first_targets[tree] + offset
-                        store(sums, cell, COMBINE(load(sums, cell, SPAN), float64(value)))
+                        vote(sums, cell, values, int64(nodes[2 * at[path]]) * leaf_width + offset)
         for row in range(rows):
             for target in range(targets):
                 totals[(first + row) * targets + target] = sums[row * pitch + target]
