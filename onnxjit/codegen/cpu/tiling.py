@@ -19,6 +19,9 @@ CHUNK_BYTES = 24 << 10  # of weights, which share the first-level cache with a t
 PICOSECONDS = 140  # for one vector's multiply-add
 WEIGHT_ROWS = 5  # reading the weights takes about as long as multiplying so many rows
 
+# Rows and vectors, by the number of registers.
+_SHAPES = {32: [(6, 4), (8, 3), (4, 5), (8, 2), (8, 1)], 16: [(6, 2), (8, 1)]}
+
 
 class Tile(NamedTuple):
     rows: int
@@ -29,7 +32,7 @@ class Tile(NamedTuple):
     def best(columns: Size, dtype: DType) -> Tile:
         """The one that wastes least, among those that leave registers for operands."""
         native = machine.VECTOR_BYTES // dtype.itemsize
-        options = [(6, 4), (8, 3), (8, 2), (8, 1)] if machine.REGISTERS == 32 else [(6, 2), (8, 1)]
+        options = _SHAPES[machine.REGISTERS]
 
         def time(option: tuple[int, int]) -> float:
             rows, vectors = option
