@@ -98,6 +98,17 @@ def test_strided_and_broadcast_loads(data, inner, rows):
     check(builder.nodes[0], *arrays)
 
 
+@pytest.mark.parametrize(
+    ("step", "width", "code"), [(2, 32, "f4"), (3, 37, "u1"), (4, 21, "f8"), (3, 5, "?")]
+)
+def test_loads_a_few_elements_apart(step, width, code):
+    x = Value(TensorType(np.dtype(code), (N, step * width)))
+    builder, (row, column) = Builder(), sizes.axes(2)
+    builder.map((N, width), read(x, [row, step * column + step - 1]))
+    array = np.random.default_rng(0).integers(0, 2 if code == "?" else 200, (3, step * width))
+    check(builder.nodes[0], array.astype(code))
+
+
 @examples(40)
 @given(
     st.data(),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from onnxjit.codegen.cpu.nests import step
+from onnxjit.codegen.cpu.nests import short_step, step
 from onnxjit.codegen.render import Renderer
 from onnxjit.codegen.source import Source
 from onnxjit.ir import sizes
@@ -30,6 +30,8 @@ class LaneRenderer(Renderer):
     def load(self, part: Expr) -> str:
         if step(part, self.axis) == 0:
             return super().load(part)
+        if apart := short_step(part, self.axis):
+            return f"load_every({part.detail}, {self.offset(part)}, {apart}, {self.active})"
         return f"load({part.detail}, {self.place(part)}, {self.active})"
 
     def store(self, target: Expr, value: str) -> None:

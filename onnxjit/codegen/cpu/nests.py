@@ -110,6 +110,12 @@ def step(access: Expr, loop: Axis) -> Size | None:
     return sizes.stride(access.args[0].detail, loop)
 
 
+def short_step(access: Expr, loop: Axis) -> int | None:
+    """A step that whole vectors cover more cheaply than single loads. It needs free masks."""
+    apart = step(access, loop)
+    return apart if machine.AVX512 and isinstance(apart, int) and 2 <= apart <= 4 else None
+
+
 def _cost(nest: Nest, extents: list[int], loop: int | None, lanes: int) -> float:
     registers, axis = -(-lanes // machine.LANES), Axis(-1 if loop is None else loop)
 
@@ -118,6 +124,8 @@ def _cost(nest: Nest, extents: list[int], loop: int | None, lanes: int) -> float
         if part.op == "index":
             divides = moves and sizes.stride(part.detail, axis) is None
             return 6 * lanes * divides
+        if part.op == "load" and part is not nest.target and (apart := short_step(part, axis)):
+            return 3 * apart * registers
         if part.op == "load":
             return 1 if not moves else registers if step(part, axis) == 1 else 2.5 * lanes
         if part.op in _FITTED and part.dtype == FLOAT32:

@@ -37,6 +37,21 @@ def load(pointer: Any, offset: Any, lanes: Any = None) -> Typed:
 
 
 @builtin
+def load_every(pointer: Any, offset: Any, step: Any, lanes: Any) -> Typed:
+    """Elements `step` apart, picked from one wide load that masks out those between."""
+    count, apart = _count(lanes) or 0, step.literal_value
+    width = count << (apart - 1).bit_length()  # LLVM wants a power of two
+    wanted = range(0, count * apart, apart)
+    spread = [wanted.index(at) if at in wanted else count for at in range(width)]
+
+    def emit(base: Pointer, at: Reg, _: Reg, mask: Reg) -> Reg:
+        mask = mask if mask.lanes else leading(mask, count)
+        return masked_load(base + at, mask.shuffle(spread, mask.like(False))).shuffle(wanted)
+
+    return numeric(element(pointer), count), emit
+
+
+@builtin
 def store(pointer: Any, offset: Any, value: Any, lanes: Any = None) -> Typed:
     """The reverse of `load`. A scalar value goes to every lane."""
     count = _count(lanes)
