@@ -38,7 +38,8 @@ class Sweeps:
         self.cuts[:ranked, :RANK_CUTS] = ranks.rank_cuts
         self.cuts[ranked:, : 2 * PLANE_BITS] = ranks.plane_bounds.mT.reshape(-1, 2 * PLANE_BITS)
         self.cuts = self.cuts[order]
-        self.levels = np.where(self.is_plane, 0, np.where(self.cuts[:, 15] > infinity, 4, 8))
+        cut_count = (self.cuts <= infinity).sum(axis=1)
+        self.levels = np.select([self.is_plane, cut_count < 16, cut_count < 64], [0, 4, 6], 8)
 
         self.column = np.argsort(order)[tables.column]
         self.fields = [
@@ -61,7 +62,7 @@ class Sweeps:
     def rows_in_lanes(self) -> Launch:
         tables, count = self.tables, len(self.forest.trees.roots)
         cuts = self.cuts.copy()
-        for levels in 4, 8:
+        for levels in 4, 6, 8:
             chosen, size = self.levels == levels, 1 << levels
             for level in range(levels):
                 middles = slice((size >> level + 1) - 1, size, size >> level)

@@ -19,6 +19,7 @@ from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values
     minimum,
     nan,
     ordinal,
+    prefetch,
     repeat_bytes,
     splat,
     store,
@@ -92,6 +93,10 @@ def sweep_rows(
                     transpose(corner, width, rows - row, width - strip, turned, BLOCK, SQUARE)
             levels, nan_key, at = columns[3 * column + 1], columns[3 * column + 2], column * 256
             for row in range(0, rows, LANES):
+                # The processor cannot foresee the next strip, so each feature fetches a share.
+                for line in range(LANES // SQUARE):
+                    ahead = first + row + (feature - strip) * (LANES // SQUARE) + line
+                    prefetch(x, ahead * width + strip + 2 * SQUARE - 1)
                 key = ordinal(load(features, (feature - strip) * BLOCK + row, LANES))
                 key = where(key > INFINITY, nan_key, key)
                 code = splat(int32(0), LANES)
@@ -99,14 +104,15 @@ def sweep_rows(
                     for bit in range(8):
                         inside = (key > cuts[at + bit]) & (key <= cuts[at + 8 + bit])
                         code = where(inside, code | 1 << bit, code)
-                else:  # a binary search of 15 or 255 cuts, stored level by level
+                else:  # a binary search of 15, 63 or 255 cuts, stored level by level
                     code += code + int32(key > look_up(cuts, at + 1, code, 1))
                     code += code + int32(key > look_up(cuts, at + 2, code, 2))
                     code += code + int32(key > look_up(cuts, at + 4, code, 4))
                     code += code + int32(key > look_up(cuts, at + 8, code, 8))
-                if levels == 8:
+                if levels > 4:
                     code += code + int32(key > look_up(cuts, at + 16, code, 16))
                     code += code + int32(key > look_up(cuts, at + 32, code, 32))
+                if levels > 6:
                     code += code + int32(key > look_up(cuts, at + 64, code, 64))
                     code += code + int32(key > look_up(cuts, at + 128, code, 128))
                 store(codes, column * BLOCK + row, code)
