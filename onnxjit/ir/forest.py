@@ -143,7 +143,7 @@ class Ranks:
     """
 
     rank_feature: Array
-    rank_nan_right: Array  # whether NaN ranks last or first
+    rank_nan_key: Array  # the ordinal that stands for NaN
     rank_cuts: Array  # [columns, RANK_CUTS] ordinals, padded with one that nothing exceeds
     plane_feature: Array
     plane_bounds: Array  # [columns, PLANE_BITS, 2] ordinals, padded with empty intervals
@@ -158,8 +158,8 @@ class Ranks:
         plane = column >= len(self.rank_feature)
         byte = np.empty(len(term), np.int64)
         ranked = column[~plane]
-        counted = ~np.isnan(x[walk[~plane]]) | self.rank_nan_right[ranked]
-        byte[~plane] = (key[~plane] > self.rank_cuts[ranked]).sum(axis=1) * counted
+        known = np.where(np.isnan(x[walk[~plane]]), self.rank_nan_key[ranked], key[~plane, 0])
+        byte[~plane] = (known[:, None] > self.rank_cuts[ranked]).sum(axis=1)
         bounds = self.plane_bounds[column[plane] - len(self.rank_feature)]
         inside = (bounds[..., 0] < key[plane]) & (key[plane] <= bounds[..., 1])
         byte[plane] = inside @ (1 << np.arange(PLANE_BITS))

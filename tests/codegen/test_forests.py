@@ -70,6 +70,22 @@ def test_every_mode_at_every_threshold(dtype, seed, sizes, rows, targets, vector
 
 
 @DTYPES
+@examples(25)
+@given(seed=st.integers(0, 2**32), cuts=st.sampled_from([2, 15, 16, 63, 64, 255, 256]))
+def test_nan_that_goes_where_a_number_would(dtype, seed, cuts):
+    """LightGBM sends NaN where zero goes, on features that had none in training."""
+    rng = np.random.default_rng(seed)
+    values = rng.permutation([*forests.AWKWARD, *rng.standard_normal(cuts)])[:cuts].tolist()
+    number, votes, trees = rng.choice(values), voter(rng, [0]), []
+    for value, mode in zip(values, rng.choice(ORDERED, cuts).tolist(), strict=True):
+        nan_true = bool(forests.TESTS[mode](number, value))
+        leaves = forests.Leaf(votes()), forests.Leaf(votes())
+        trees.append(forests.Branch(0, mode, value, nan_true, *leaves))
+    x = forests.probes(rng, values, 300, 1, dtype)
+    check(forests.regressor(trees, doubles=True), trees, x, 1)
+
+
+@DTYPES
 @pytest.mark.parametrize(("code", "aggregate"), [(1, "SUM"), (2, "MIN"), (3, "MAX")])
 @examples(10)
 @given(seed=st.integers(0, 2**32))

@@ -30,8 +30,7 @@ class Sweeps:
         infinity, ranked = ordinals.infinity(dtype), len(ranks.rank_feature)
         feature = np.concatenate([ranks.rank_feature, ranks.plane_feature])
         is_plane = np.arange(len(feature)) >= ranked
-        nan_right = np.concatenate([ranks.rank_nan_right, is_plane[ranked:]])
-        nan_key = np.where(nan_right, infinity + 1, -infinity - 1)
+        nan_key = np.concatenate([ranks.rank_nan_key, np.full(is_plane.sum(), infinity + 1)])
         order = np.argsort(feature, kind="stable")
         self.is_plane, self.columns = is_plane[order], len(feature)
         self.cuts = np.full((len(feature), RANK_CUTS + 1), infinity + 1)

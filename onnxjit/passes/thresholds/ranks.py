@@ -3,9 +3,10 @@
     x[3] > 0.5,  x[3] > 1.5           byte[0] >= 1,  byte[0] >= 2
     x[7] in {1, 4}                    byte[1] & 0b11 >= 1
 
-A feature gets a byte column for every 255 cuts and for each direction in which its NaNs go, and one
-for every 8 members of its sets. Only forests of small trees are ranked: deep trees are walked, and
-a walk reads too few of their thresholds to repay it.
+A feature gets a byte column for every 255 cuts, and one for every 8 members of its sets. NaN ranks
+as a number that goes the same way at every cut; if there is none, the cuts that send it left and
+right get separate columns. Only forests of small trees are ranked: deep trees are walked, and a
+walk reads too few of their thresholds to repay it.
 """
 
 from __future__ import annotations
@@ -44,10 +45,15 @@ def _ranks(trees: Trees, tests: Cuts) -> Ranks:
     nan, is_set = ordinals.infinity(tests.dtype) + 1, tests.is_set()
 
     plain = np.flatnonzero(~is_set)
-    group = trees.feature[plain] * 2 + trees.nan_right[plain]
-    rank_group, rank_column, rank = _pack(group, tests.cut[plain], RANK_CUTS)
+    feature, cut, nan_right = trees.feature[plain], tests.cut[plain], trees.nan_right[plain]
+    least = np.where(nan_right, cut + 1, -nan)  # of the ordinals that could stand for NaN
+    torn = ~nan_right & (_greatest(feature, least) > cut)
+    group = feature * 2 + (nan_right & _greatest(feature, torn))
+    rank_group, rank_column, rank = _pack(group, cut, RANK_CUTS)
     cuts = np.full((len(rank_group), RANK_CUTS), nan)
-    cuts[rank_column, rank] = tests.cut[plain]
+    cuts[rank_column, rank] = cut
+    nan_key = np.full(len(rank_group), -nan)
+    np.maximum.at(nan_key, rank_column, least)
 
     with_nan = np.flatnonzero(is_set & trees.nan_right)  # NaN is then one more member
     owner = np.concatenate([tests.owner, with_nan])
@@ -66,7 +72,7 @@ def _ranks(trees: Trees, tests: Cuts) -> Ranks:
     order = np.argsort(term_node, kind="stable")
     return Ranks(
         rank_feature=rank_group // 2,
-        rank_nan_right=rank_group % 2 == 1,
+        rank_nan_key=nan_key,
         rank_cuts=cuts,
         plane_feature=plane_feature,
         plane_bounds=bounds,
@@ -75,6 +81,12 @@ def _ranks(trees: Trees, tests: Cuts) -> Ranks:
         term_mask=np.concatenate([np.full(len(plain), 0xFF), masks])[order],
         term_least=np.concatenate([rank + 1, np.ones(len(pairs), np.int64)])[order],
     )
+
+
+def _greatest(group: Array, values: Array) -> Array:
+    """For each value, the greatest in its group."""
+    order = np.lexsort([values, group])
+    return values[order][np.searchsorted(group[order], group, side="right") - 1]
 
 
 def _pack(group: Array, key: Array, capacity: int) -> tuple[Array, Array, Array]:

@@ -22,7 +22,13 @@ def test_a_column_holds_255_distinct_cuts():
 
 
 def test_each_direction_of_nan_has_a_column():
-    assert ranks("GT", range(9), lambda n: n % 2 == 0).rank_nan_right.tolist() == [False, True]
+    assert len(ranks("GT", range(9), lambda n: n % 2 == 0).rank_feature) == 2
+    assert len(ranks("GT", [1, 1], lambda n: n == 0).rank_feature) == 2
+
+
+def test_nan_that_goes_where_a_number_would_needs_no_second_column():
+    assert len(ranks("LEQ", range(9), lambda n: n >= 4).rank_feature) == 1
+    assert len(ranks("LEQ", range(600), lambda n: n >= 300).rank_feature) == 3
 
 
 def test_a_plane_holds_eight_members_of_which_nan_may_be_one():
