@@ -53,6 +53,8 @@ def main(words: list[str]) -> int:
 
         for workload, names in zip(workloads, engines, strict=True):
             Race(workload, effort, results, tick).run(names)
+            # A shared machine's speed drifts, so one early figure would flatter later models.
+            results.peak_flops = max(results.peak_flops, hardware.peak_flops(threads))
             results.save(arguments.out / "results.json")  # so that Ctrl-C loses one model at most
 
     text = report.markdown(results)
