@@ -43,6 +43,8 @@ def throughput(results: Results, path: Path) -> None:
     figure, lines = Figure(figsize=(11, 0.6 + 2.4 * down), layout="constrained"), {}
     for number, (model, rows) in enumerate(models, 1):
         axes = figure.add_subplot(down, ACROSS, number, title=model, xscale="log", yscale="log")
+        axes.set_xticks([], minor=True)  # their labels collide between close batches
+        axes.set_xticks([r.batch for r in rows], [f"{r.batch:,}" for r in rows], fontsize=7)
         for name, colour in COLOURS.items():
             points = [
                 (r.batch, r.batch / r.engines[name].median) for r in rows if name in r.engines
