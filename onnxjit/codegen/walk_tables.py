@@ -1,6 +1,6 @@
 """Flattens a forest for walking without branches.
 
-A row becomes a list of keys: the ordinal of each feature, once for each side that its NaNs go to.
+A row becomes a list of keys: the ordinal of each reading of a feature (see `ir.readings`).
 A node is two words, a cut and `child << bits | column`, and its children lie side by side, so a
 step is `child + (keys[column] > cut)`. Keys and cuts have their sign bit flipped, to compare as
 unsigned. A leaf reads column 0, whose key exceeds nothing, and is its own child, so walks that have
@@ -15,6 +15,7 @@ import numpy as np
 
 from onnxjit.ir import ordinals
 from onnxjit.ir.forest import Cuts, Forest, Trees
+from onnxjit.ir.readings import readings
 from onnxjit.ir.types import Array
 
 
@@ -44,15 +45,14 @@ def walk_tables(forest: Forest, roots: Array) -> WalkTables:
     """`roots` are child codes, and may name a leaf that the caller adds."""
     tests = forest.tests
     assert isinstance(tests, Cuts)
-    infinity = ordinals.infinity(tests.dtype)
-    trees, cut = _search_sets(forest.trees, tests, infinity + 1)
-    sides, column = np.unique(trees.feature * 2 + trees.nan_right, return_inverse=True)
+    trees, cut = _search_sets(forest.trees, tests, ordinals.infinity(tests.dtype) + 1)
+    feature, nan_key, column = readings(trees.feature, cut, trees.nan_right, tests.dtype)
 
     lead = len(roots) + len(roots) % 2  # so that no pair of children straddles a cache line
     codes = np.full(lead + 2 * len(cut), -1)
     codes[: len(roots)] = roots
     codes[lead::2], codes[lead + 1 :: 2] = trees.left, trees.right
-    bits = max(8, len(sides).bit_length())
+    bits = max(8, len(feature).bit_length())
     narrow = tests.dtype.itemsize == 4 and len(codes) << bits <= 1 << 32
     nodes = np.empty((len(codes), 2), np.uint32 if narrow else np.uint64)
     sign = -1 << 8 * nodes.itemsize - 1
@@ -63,7 +63,6 @@ def walk_tables(forest: Forest, roots: Array) -> WalkTables:
         cut[node] ^ sign,
         (lead + 2 * node) << bits | column[node] + 1,
     )
-    nan_key = np.where(sides % 2, infinity + 1, -infinity - 1)
 
     every_leaf = np.arange(len(forest.leaves.values) + 1)
     own = lead + 2 * np.arange(len(cut))
@@ -73,7 +72,7 @@ def walk_tables(forest: Forest, roots: Array) -> WalkTables:
     ]
     leaf_spans = [trees.gathered(pick, every_leaf)[roots] for pick in (np.minimum, np.maximum)]
     return WalkTables(
-        nodes, bits, sides // 2, nan_key, np.stack(node_spans, 1), np.stack(leaf_spans, 1)
+        nodes, bits, feature, nan_key, np.stack(node_spans, 1), np.stack(leaf_spans, 1)
     )
 
 

@@ -3,10 +3,9 @@
     x[3] > 0.5,  x[3] > 1.5           byte[0] >= 1,  byte[0] >= 2
     x[7] in {1, 4}                    byte[1] & 0b11 >= 1
 
-A feature gets a byte column for every 255 cuts, and one for every 8 members of its sets. NaN ranks
-as a number that goes the same way at every cut; if there is none, the cuts that send it left and
-right get separate columns. Only forests of small trees are ranked: deep trees are walked, and a
-walk reads too few of their thresholds to repay it.
+Each reading of a feature gets a byte column for every 255 cuts, and a feature gets one for every 8
+members of its sets. Only forests of small trees are ranked: deep trees are walked, and a walk reads
+too few of their thresholds to repay it.
 """
 
 from __future__ import annotations
@@ -18,6 +17,7 @@ import numpy as np
 from onnxjit.ir import ordinals
 from onnxjit.ir.forest import PLANE_BITS, RANK_CUTS, Cuts, Forest, Ranks, Trees
 from onnxjit.ir.graph import Graph, Node
+from onnxjit.ir.readings import readings
 from onnxjit.ir.types import Array
 from onnxjit.passes.rewriting import Producers, rewrite
 
@@ -45,15 +45,11 @@ def _ranks(trees: Trees, tests: Cuts) -> Ranks:
     nan, is_set = ordinals.infinity(tests.dtype) + 1, tests.is_set()
 
     plain = np.flatnonzero(~is_set)
-    feature, cut, nan_right = trees.feature[plain], tests.cut[plain], trees.nan_right[plain]
-    least = np.where(nan_right, cut + 1, -nan)  # of the ordinals that could stand for NaN
-    torn = ~nan_right & (_greatest(feature, least) > cut)
-    group = feature * 2 + (nan_right & _greatest(feature, torn))
-    rank_group, rank_column, rank = _pack(group, cut, RANK_CUTS)
-    cuts = np.full((len(rank_group), RANK_CUTS), nan)
+    cut = tests.cut[plain]
+    read = readings(trees.feature[plain], cut, trees.nan_right[plain], tests.dtype)
+    reading, rank_column, rank = _pack(read.of_cut, cut, RANK_CUTS)
+    cuts = np.full((len(reading), RANK_CUTS), nan)
     cuts[rank_column, rank] = cut
-    nan_key = np.full(len(rank_group), -nan)
-    np.maximum.at(nan_key, rank_column, least)
 
     with_nan = np.flatnonzero(is_set & trees.nan_right)  # NaN is then one more member
     owner = np.concatenate([tests.owner, with_nan])
@@ -71,22 +67,16 @@ def _ranks(trees: Trees, tests: Cuts) -> Ranks:
     term_node = np.concatenate([plain, pairs[:, 0]])
     order = np.argsort(term_node, kind="stable")
     return Ranks(
-        rank_feature=rank_group // 2,
-        rank_nan_key=nan_key,
+        rank_feature=read.feature[reading],
+        rank_nan_key=read.nan_key[reading],
         rank_cuts=cuts,
         plane_feature=plane_feature,
         plane_bounds=bounds,
         term_node=term_node[order],
-        term_column=np.concatenate([rank_column, len(rank_group) + pairs[:, 1]])[order],
+        term_column=np.concatenate([rank_column, len(reading) + pairs[:, 1]])[order],
         term_mask=np.concatenate([np.full(len(plain), 0xFF), masks])[order],
         term_least=np.concatenate([rank + 1, np.ones(len(pairs), np.int64)])[order],
     )
-
-
-def _greatest(group: Array, values: Array) -> Array:
-    """For each value, the greatest in its group."""
-    order = np.lexsort([values, group])
-    return values[order][np.searchsorted(group[order], group, side="right") - 1]
 
 
 def _pack(group: Array, key: Array, capacity: int) -> tuple[Array, Array, Array]:
