@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -15,6 +16,8 @@ from onnxjit.errors import InputError
 from onnxjit.ir.sizes import show
 from onnxjit.ir.types import FLOAT64, STRING, Array, DType, dtype_name, wide
 from onnxjit.ports import Port
+
+_FLOATS = frozenset({float, np.float32, np.float64})
 
 
 def in_order(ports: Sequence[Port], inputs: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
@@ -73,8 +76,16 @@ def _as_container(port: Port, given: Any) -> Any:
     raise InputError(f"input {port.name!r} must be {needed}, not {type(given).__name__}.")
 
 
-def shortcut(port: Port, given: Any, converted: Any) -> Callable[[Array], Array] | None:
-    """A quicker `convert` for every array that is laid out like `given`, if there is one."""
+def _as_map_of_floats(port: Port, given: dict[Any, Any]) -> Any:
+    if not _FLOATS.issuperset(map(type, given.values())):
+        return _as_container(port, given)
+    return dict(zip(given, np.fromiter(given.values(), port.dtype).tolist(), strict=True))
+
+
+def shortcut(port: Port, given: Any, converted: Any) -> Callable[[Any], Any] | None:
+    """A quicker `convert` for every argument that is laid out like `given`, if there is one."""
+    if type(given) is type(converted) is dict and port.dtype is not None and port.dtype.kind == "f":
+        return partial(_as_map_of_floats, port)
     if type(given) is not np.ndarray or type(converted) is not np.ndarray:
         return None
     shape, dtype = converted.shape, converted.dtype
@@ -106,9 +117,12 @@ def as_type(subject: str, array: Array, dtype: DType) -> Array:
 
 def _as_strings(subject: str, array: Array) -> Array:
     array = array.astype(STRING, copy=False)
-    for item in array.ravel().tolist():
-        if not isinstance(item, str):
-            raise InputError(f"{subject} holds {item!r}, but the model needs strings.")
+    items = array.ravel().tolist()
+    try:
+        "".join(items)  # the quickest way to have Python check them all
+    except TypeError:
+        item = next(item for item in items if not isinstance(item, str))
+        raise InputError(f"{subject} holds {item!r}, but the model needs strings.") from None
     return array
 
 

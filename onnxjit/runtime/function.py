@@ -109,7 +109,7 @@ class Function:
             (only,) = inputs
             if type(only) is dict and list(only) == self._names:
                 given = list(only.values())
-                if not given or type(given[0]) is ndarray:
+                if not given or type(given[0]) in (ndarray, dict):
                     return given
             if tables.is_frame(only):
                 return self._columns.from_frame(only)
@@ -142,11 +142,16 @@ class Function:
 
 
 def _converting(run: Runner, converters: Sequence[Callable[[Array], Array]]) -> Runner:
+    if len(converters) == 1:
+        (convert,) = converters
+        return lambda x: run(convert(x))
     return lambda *given: run(*map(operator.call, converters, given))
 
 
 def _layout(given: Sequence[Any]) -> Hashable:
-    parts = [(x.shape, x.strides, x.dtype) if type(x) is ndarray else None for x in given]
+    parts: list[Any] = [
+        (x.shape, x.strides, x.dtype) if type(x) is ndarray else type(x) for x in given
+    ]
     return parts[0] if len(parts) == 1 else tuple(parts)
 
 

@@ -54,3 +54,11 @@ def test_cast_map(form, want):
     node = f'ai.onnx.ml.CastMap<map_form = "{form}", max_map = 5>'
     function = onnxjit.compile(parse(f"(map(int64, float) m) => (y) {{ y = {node}(m) }}"))
     assert_same([function({3: 2.5, 1: 1.5})], [np.float32(want)])
+
+
+def test_every_call_rounds_and_checks_a_maps_values():
+    function = onnxjit.compile(parse("(map(string, float) m) => (y) { y = Identity(m) }"))
+    for record in 2 * [{"a": 0.1, "b": np.float64(0.7)}, {"a": 3, "c": True}, {}]:
+        assert function(record) == {key: float(np.float32(x)) for key, x in record.items()}
+    with pytest.raises(onnxjit.InputError, match=r"holds '1\.5'"):
+        function({"a": "1.5"})

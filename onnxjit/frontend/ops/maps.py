@@ -56,7 +56,7 @@ def _held(x: Tensor) -> DType:
 def _values_at(x: Tensor, keys: Sequence[Any], blank: str = "") -> Tensor:
     """One row. An absent number is 0, and an absent string `blank`."""
     dtype, columns = _held(x), {key: column for column, key in enumerate(keys)}
-    empty = np.full((1, len(keys)), blank if dtype == STRING else 0, dtype)
+    empty = np.full(len(keys), blank if dtype == STRING else 0, dtype)
     key_type, named = (
         (str, "strings") if any(isinstance(k, str) for k in keys) else (Integral, "integers")
     )
@@ -65,9 +65,9 @@ def _values_at(x: Tensor, keys: Sequence[Any], blank: str = "") -> Tensor:
         result = empty.copy()
         for key, value in mapping.items():
             if key in columns:
-                result[0, columns[key]] = value
+                result[columns[key]] = value
             elif not isinstance(key, key_type):
                 raise Mismatch(f"it has the key {key!r}, but its keys are {named}")
-        return result
+        return result[None]
 
-    return at_call("values", row, TensorType(dtype, empty.shape), x)
+    return at_call("values", row, TensorType(dtype, (1, len(keys))), x)
