@@ -17,7 +17,7 @@ from onnxjit.ir.loops import Map, Reduce
 from onnxjit.ir.matmul import Product
 from onnxjit.ir.sequential import Accumulate, Compact, Sort
 from onnxjit.ir.sizes import Axis, Size, Variable
-from onnxjit.ir.structure import Find
+from onnxjit.ir.text import Find
 from onnxjit.ir.types import Array, TensorType
 from onnxjit.ir.views import Check, Concat, Reshape
 

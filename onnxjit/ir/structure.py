@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -40,25 +39,6 @@ class Host(Primitive):
 
     def describe(self) -> str:
         return self.name
-
-
-@dataclass(frozen=True, eq=False)
-class Find(Primitive):
-    """The number that `places` gives each string, or `absent`."""
-
-    places: Mapping[str, int]
-    absent: int
-
-    def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
-        return (TensorType(INT64, inputs[0].shape),)
-
-    def evaluate(self, bindings: Bindings, /, *inputs: Any) -> Sequence[Any]:
-        (strings,) = inputs
-        found = map(self.places.get, strings.ravel().tolist(), repeat(self.absent))
-        return (np.fromiter(found, INT64, strings.size).reshape(strings.shape),)
-
-    def describe(self) -> str:
-        return f"among {len(self.places)} strings"
 
 
 @dataclass(frozen=True)

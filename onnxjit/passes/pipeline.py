@@ -24,6 +24,7 @@ from onnxjit.passes.rows import fuse_rows
 from onnxjit.passes.scalers import fold_scalers
 from onnxjit.passes.shapes import infer_shapes
 from onnxjit.passes.strings import encode_strings
+from onnxjit.passes.text import fuse_text
 from onnxjit.passes.thresholds.absorb import absorb_into_thresholds
 from onnxjit.passes.thresholds.cuts import reduce_to_cuts
 from onnxjit.passes.thresholds.ranks import rank_thresholds
@@ -39,6 +40,7 @@ PASSES: list[Pass] = [
     simplify_views,
     fold_constants,
     remove_duplicates,
+    fuse_text,
     reduce_to_cuts,
     merge_set_tests,
     absorb_into_thresholds,

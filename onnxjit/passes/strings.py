@@ -21,7 +21,8 @@ from onnxjit.ir.builder import Builder, read
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Constant, Graph, Node, Value
 from onnxjit.ir.loops import Map
-from onnxjit.ir.structure import Find, Host
+from onnxjit.ir.structure import Host
+from onnxjit.ir.text import Find
 from onnxjit.ir.types import INT64, STRING, Array
 from onnxjit.ir.views import Concat, Reshape
 from onnxjit.passes.dead_code import remove_dead_code

@@ -19,7 +19,8 @@ from onnxjit.ir.graph import Graph, Literal, Node, Value, shape_binder, symbols
 from onnxjit.ir.guard import Guard, Variant
 from onnxjit.ir.jumps import needs_python
 from onnxjit.ir.sizes import Bindings, Symbol
-from onnxjit.ir.structure import Control, Defer, Find, Host, Measure
+from onnxjit.ir.structure import Control, Defer, Host, Measure
+from onnxjit.ir.text import Find, Recase, Split
 from onnxjit.ir.types import TensorType
 from onnxjit.runtime.engine import Engine
 from onnxjit.runtime.recent import remember
@@ -94,7 +95,7 @@ class HostStage(Stage):
             return partial(self.rest.run, bindings)
         if isinstance(op, Control):
             return partial(op.run, {name: p.run for name, p in self.regions.items()}, bindings)
-        if isinstance(op, Host | Find):
+        if isinstance(op, Host | Find | Recase | Split):
             return partial(op.evaluate, bindings)
         return lambda *inputs: [np.array(x, order="C") for x in op.evaluate(bindings, *inputs)]
 

@@ -12,7 +12,7 @@ from onnxjit.frontend.protos import ML
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir.expr import Expr, index, where
-from onnxjit.ir.structure import Find
+from onnxjit.ir.text import Find
 from onnxjit.ir.types import FLOAT32, INT64, STRING, Array
 from onnxjit.ir.views import Check
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Sequence
+from operator import methodcaller
 
 import numpy as np
 
@@ -15,9 +16,12 @@ from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir import sizes
 from onnxjit.ir.guard import equal
+from onnxjit.ir.text import Recase, Split
 from onnxjit.ir.types import BOOL, INT64, STRING, Array, DType, TensorType
 
 on_host = functools.partial(operator, runs="host")
+
+_CLASS = re.compile(r"(\\[wd]|\[(?!\^)(\\[wd]|[^][\\])+\])\+")  # repeated, and not negated
 
 
 def _texts(x: Tensor) -> Tensor:
@@ -35,18 +39,10 @@ def _each(name: str, function: Callable[..., object], dtype: DType, *operands: T
     return x.tracer.host(name, apply, list(map(_texts, operands)), TensorType(dtype, x.shape))[0]
 
 
-def _pieces(x: Tensor, cut: Callable[[str], list[str]], pad: str) -> list[Tensor]:
-    """Each string's pieces along a new last axis, and how many it has."""
-
-    def split(texts: Array) -> tuple[Array, Array]:
-        rows = list(map(cut, texts.ravel().tolist()))
-        counts = list(map(len, rows))
-        most = max(counts, default=0)
-        padded = np.array([row + [pad] * (most - len(row)) for row in rows], STRING)
-        return padded.reshape(*texts.shape, most), np.array(counts, INT64).reshape(texts.shape)
-
-    kind = TensorType(STRING, (*x.shape, sizes.of(x.facts.fresh("pieces"))))
-    return x.tracer.host("split", split, [_texts(x)], kind, TensorType(INT64, x.shape))
+def _pieces(x: Tensor, cut: Callable[[str], list[str]], pad: str) -> Tensor:
+    """Each string's pieces along a new last axis."""
+    rows = x.tracer.apply(Split(cut, pad, x.facts.fresh("pieces")), _texts(x))
+    return rows.reshape(*x.shape, rows.shape[1])
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -59,6 +55,17 @@ def _pattern(text: str) -> re.Pattern[str]:
         raise UnsupportedError(f"Python cannot read its pattern {text!r}: {error}.") from None
 
 
+def _runs(pattern: re.Pattern[str]) -> Callable[[str], list[str]] | None:
+    """A quicker `findall` for a pattern such as `[a-z0-9]+`: blank all else out, and split."""
+    if not (pattern.pattern.isascii() and _CLASS.fullmatch(pattern.pattern)):
+        return None
+    kept = pattern.findall(" ".join(map(chr, range(128))))
+    if any(word.isspace() or word == "?" or len(word) > 1 for word in kept):
+        return None  # encoding puts "?" for what is not ASCII
+    table = bytes(code if chr(code) in kept else ord(" ") for code in range(256))
+    return lambda text: text.encode("ascii", "replace").translate(table).decode().split()
+
+
 @on_host("StringConcat", since=20)
 def concatenate(a: Tensor, b: Tensor) -> Tensor:
     shape = a.tracer.broadcast(a.shape, b.shape)
@@ -67,7 +74,8 @@ def concatenate(a: Tensor, b: Tensor) -> Tensor:
 
 @on_host("StringSplit", since=20)
 def split(x: Tensor, *, delimiter: str = "", maxsplit: int = -1) -> list[Tensor]:
-    return _pieces(x, lambda text: text.split(delimiter or None, maxsplit), "")
+    cut = methodcaller("split", delimiter or None, maxsplit)
+    return [_pieces(x, cut, ""), _each("count pieces", lambda text: len(cut(text)), INT64, x)]
 
 
 @on_host("RegexFullMatch", since=20)
@@ -82,7 +90,7 @@ def normalize(
 ) -> Tensor:
     change = {"LOWER": str.lower, "UPPER": str.upper}.get(case_change_action, str)
     if not stopwords:
-        return _each("change case", change, STRING, x)
+        return x.tracer.apply(Recase(change), _texts(x))
     x.facts.require(equal(x.size, x.shape[x.axis(-1)]), "it takes stop words out of one row only")
     fold = str if is_case_sensitive else str.lower
     stops = set(map(fold, stopwords))
@@ -108,6 +116,8 @@ def tokenize(
     if bool(separators) == bool(tokenexp):
         raise ModelError("it needs either separators or a tokenexp.")
     token, gaps = _pattern(tokenexp), list(map(_pattern, separators))
+    if (runs := _runs(token)) and mincharnum <= 1 and not mark:
+        return _pieces(x, runs, pad_value)
 
     def tokens(text: str) -> list[str]:
         if gaps:
@@ -122,4 +132,4 @@ def tokenize(
             found = [word for word in found if len(word) >= max(mincharnum, 1)]
         return ["\x02", *found, "\x03"] if mark else found
 
-    return _pieces(x, tokens, pad_value)[0]
+    return _pieces(x, tokens, pad_value)

@@ -1,0 +1,88 @@
+"""Primitives on strings, which Python runs. They are not opaque calls, so passes can fuse them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, repeat
+from typing import Any
+
+import numpy as np
+
+from onnxjit.ir import sizes
+from onnxjit.ir.graph import Primitive
+from onnxjit.ir.sizes import Bindings, Symbol
+from onnxjit.ir.types import INT64, STRING, Array, TensorType, Type
+
+
+@dataclass(frozen=True, eq=False)
+class Find(Primitive):
+    """The number that `places` gives each string, or `absent`."""
+
+    places: Mapping[str, int]
+    absent: int
+
+    def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
+        return (TensorType(INT64, inputs[0].shape),)
+
+    def evaluate(self, bindings: Bindings, /, *inputs: Array) -> list[Array]:
+        (strings,) = inputs
+        return [self.codes(strings.ravel().tolist(), strings.size).reshape(strings.shape)]
+
+    def codes(self, strings: Iterable[str], count: int) -> Array:
+        return np.fromiter(map(self.places.get, strings, repeat(self.absent)), INT64, count)
+
+    def describe(self) -> str:
+        return f"among {len(self.places)} strings"
+
+
+@dataclass(frozen=True)
+class Recase(Primitive):
+    change: Callable[[str], str]
+
+    def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
+        return (inputs[0],)
+
+    def evaluate(self, bindings: Bindings, /, *inputs: Array) -> list[Array]:
+        (strings,) = inputs
+        return [np.fromiter(map(self.change, strings.flat), STRING).reshape(strings.shape)]
+
+    def describe(self) -> str:
+        return self.change.__name__
+
+
+@dataclass(frozen=True)
+class Split(Primitive):
+    """A row of pieces for each string, padded to the `longest`. With `find`, the pieces' codes."""
+
+    cut: Callable[[str], Sequence[str]]
+    pad: str
+    longest: Symbol
+    changes: tuple[Callable[[str], str], ...] = ()  # made before cutting
+    find: Find | None = None
+
+    def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
+        shape = inputs[0].size, sizes.of(self.longest)
+        return (TensorType(INT64 if self.find else STRING, shape),)
+
+    def evaluate(self, bindings: Bindings, /, *inputs: Array) -> list[Array]:
+        texts: Iterable[str] = inputs[0].flat
+        for change in self.changes:
+            texts = map(change, texts)
+        rows = list(map(self.cut, texts))
+        if len(rows) == 1:
+            return [self._array(rows[0], len(rows[0]))[None]]
+        counts = np.fromiter(map(len, rows), INT64)
+        filled = np.arange(counts.max(initial=0)) < counts[:, None]
+        result = np.tile(self._array([self.pad], 1), filled.shape)
+        result[filled] = self._array(chain.from_iterable(rows), counts.sum())
+        return [result]
+
+    def _array(self, pieces: Iterable[str], count: Any) -> Array:
+        return self.find.codes(pieces, count) if self.find else np.fromiter(pieces, STRING, count)
+
+    def binds(self) -> tuple[Symbol, ...]:
+        return (self.longest,)
+
+    def describe(self) -> str:
+        return f"and find {self.find.describe()}" if self.find else ""
