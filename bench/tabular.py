@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +13,18 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.typing import NDArray
 from onnxmltools.convert.common.data_types import FloatTensorType
 from skl2onnx import to_onnx
+from skl2onnx.common.data_types import StringTensorType
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 FEATURES = 50
 CATEGORICAL = list(range(5))
+WORDS = 5000
 
 
 class Trained(NamedTuple):
@@ -38,6 +42,21 @@ def messy_rows(count: int, rng: np.random.Generator) -> NDArray[np.float32]:
     x[rng.random(x.shape) < 0.1] = np.nan
     x[:, CATEGORICAL] = rng.integers(24, size=(count, len(CATEGORICAL)))
     return x
+
+
+def named_rows(count: int, rng: np.random.Generator) -> NDArray[Any]:
+    """Ten columns, each of which holds one of 24 names."""
+    return np.char.add("kind ", rng.integers(24, size=(count, 10)).astype(str)).astype(object)
+
+
+def messages(count: int, rng: np.random.Generator) -> NDArray[Any]:
+    """Of 5 to 60 made-up words, whose frequencies follow Zipf's law."""
+
+    def message(length: int) -> str:
+        ranks = (WORDS ** rng.random(length)).astype(int)
+        return " ".join(np.base_repr(rank**2 + 36, 36) for rank in ranks).capitalize() + "."
+
+    return np.array(list(map(message, rng.integers(5, 61, count))), object)
 
 
 def _examples(
@@ -83,6 +102,23 @@ def mlp() -> Trained:
     model = MLPClassifier((128, 64), max_iter=10, random_state=0)
     with warnings.catch_warnings(action="ignore"):  # it need not converge to be timed
         return _scikit_learn(model, *_examples(5000, classes=10), zipmap=False)
+
+
+def one_hot_logistic() -> Trained:
+    return _on_strings(OneHotEncoder(), named_rows)
+
+
+def text_logistic() -> Trained:
+    return _on_strings(TfidfVectorizer(ngram_range=(1, 2), max_features=WORDS), messages)
+
+
+def _on_strings(encoder: Any, draw: Callable[[int, np.random.Generator], Any]) -> Trained:
+    rng, model = np.random.default_rng(0), make_pipeline(encoder, LogisticRegression())
+    x, y = draw(5000, rng), rng.integers(3, size=5000)
+    ports = [("X", StringTensorType([None, *x.shape[1:]]))]
+    # onnxruntime's default locale is not on every machine.
+    options = {LogisticRegression: {"zipmap": False}, TfidfVectorizer: {"locale": "C.UTF-8"}}
+    return Trained(to_onnx(model.fit(x, y), initial_types=ports, options=options), model)
 
 
 def _boosted(convert: Any, model: Any, **options: bool) -> Trained:

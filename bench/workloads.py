@@ -17,7 +17,7 @@ from bench import networks, tabular
 from bench.engines import BOOSTER, ESTIMATOR, GRAPH
 
 BUILD = Path(__file__).parent.parent / "build"
-ROTATED_ROWS = 2000  # far more paths through a forest than a branch predictor remembers
+ROTATED_ROWS = 2000  # far more paths through trees or strings than a branch predictor remembers
 
 Draw = Callable[[int, np.random.Generator], NDArray[Any]]
 
@@ -49,8 +49,9 @@ class Workload:
         return folder
 
     def inputs(self, batch: int, rng: np.random.Generator) -> list[NDArray[Any]]:
-        count = ROTATED_ROWS // batch if self.is_forest else 0
-        return [self.draw(batch, rng) for _ in range(max(count, 2))]
+        first = self.draw(batch, rng)
+        count = ROTATED_ROWS // batch if self.is_forest or first.dtype == object else 0
+        return [first, *(self.draw(batch, rng) for _ in range(1, max(count, 2)))]
 
 
 def noise(*shape: int) -> Draw:
@@ -65,6 +66,7 @@ def network(
 
 LIGHTGBM = "oneDAL", "lleaves", "tl2cgen", "LightGBM"
 XGBOOST = "oneDAL", "tl2cgen", "XGBoost"
+SCIKIT_LEARN = ("scikit-learn",)
 PHOTO = 3, 224, 224
 
 WORKLOADS = [
@@ -78,8 +80,18 @@ WORKLOADS = [
     Workload("xgboost-10-classes", partial(tabular.xgboost, 100, classes=10), XGBOOST),
     Workload("xgboost-100-classes", partial(tabular.xgboost, 10, classes=100), XGBOOST),
     Workload("random-forest", tabular.random_forest, ("oneDAL", "tl2cgen", "scikit-learn")),
-    Workload("scaled-logistic", tabular.logistic, ("scikit-learn",), batches=(1, 100, 10_000)),
-    Workload("mlp", tabular.mlp, ("scikit-learn",), batches=(1, 100, 10_000)),
+    Workload("scaled-logistic", tabular.logistic, SCIKIT_LEARN, batches=(1, 100, 10_000)),
+    Workload("mlp", tabular.mlp, SCIKIT_LEARN, batches=(1, 100, 10_000)),
+    Workload(
+        "one-hot-logistic",
+        tabular.one_hot_logistic,
+        SCIKIT_LEARN,
+        tabular.named_rows,
+        (1, 100, 10_000),
+    ),
+    Workload(
+        "text-logistic", tabular.text_logistic, SCIKIT_LEARN, tabular.messages, (1, 100, 1000)
+    ),
     network("mnist-dense", networks.mnist_dense, 784, batches=(1, 8, 64)),
     network("mnist-cnn", networks.mnist, 1, 28, 28, batches=(1, 8, 64)),
     network("resnet-18", partial(networks.resnet, (2, 2, 2, 2), side=224), *PHOTO),
