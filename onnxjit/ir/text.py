@@ -56,7 +56,7 @@ class Split(Primitive):
     """A row of pieces for each string, padded to the `longest`. With `find`, the pieces' codes."""
 
     cut: Callable[[str], Sequence[str]]
-    pad: str
+    pad: str | int  # a code, with `find`
     longest: Symbol
     changes: tuple[Callable[[str], str], ...] = ()  # made before cutting
     find: Find | None = None
@@ -74,8 +74,10 @@ class Split(Primitive):
             return [self._array(rows[0], len(rows[0]))[None]]
         counts = np.fromiter(map(len, rows), INT64)
         filled = np.arange(counts.max(initial=0)) < counts[:, None]
-        result = np.tile(self._array([self.pad], 1), filled.shape)
-        result[filled] = self._array(chain.from_iterable(rows), counts.sum())
+        pieces = self._array(chain.from_iterable(rows), counts.sum())
+        result = np.empty(filled.shape, pieces.dtype)
+        result.fill(self.pad)
+        result[filled] = pieces
         return [result]
 
     def _array(self, pieces: Iterable[str], count: Any) -> Array:

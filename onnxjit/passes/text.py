@@ -33,7 +33,7 @@ def fuse_text(graph: Graph) -> Graph:
             fused.insert(0, earlier)
         match users[node.output]:
             case [Node(op=Find() as find) as later] if node.output not in graph.outputs:
-                op = replace(op, find=find)
+                op = replace(op, find=find, pad=find.places.get(str(op.pad), find.absent))
                 fused.append(later)
         return [make_node(op, fused[0].inputs, merged_origins(*fused))]
 
