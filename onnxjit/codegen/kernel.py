@@ -38,7 +38,7 @@ class Kernel:
 Argument: TypeAlias = Address | Array | Kernel | Size
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Launch:
     kernel: Kernel
     arguments: tuple[Argument, ...]

@@ -237,9 +237,19 @@ def substitute(size: Size, values: Mapping[Variable, Size] | Mapping[Symbol, Siz
 
 
 def evaluate(size: Size, bindings: Bindings) -> int:
-    value = substitute(size, bindings)
-    assert isinstance(value, int), f"{value} is not bound"
-    return value
+    """`substitute` for when every variable is bound. Each new plan does this for all its sizes."""
+    if isinstance(size, int):
+        return size
+    total = 0
+    for atoms, factor in size.terms.items():
+        for atom in atoms:
+            if isinstance(atom, Quotient):
+                bottom = evaluate(atom.bottom, bindings)
+                factor *= bottom and evaluate(atom.top, bindings) // bottom
+            else:
+                factor *= bindings[atom]  # type: ignore[index]
+        total += factor
+    return total
 
 
 @functools.lru_cache(1 << 12)

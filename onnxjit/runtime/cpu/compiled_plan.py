@@ -23,7 +23,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxjit.codegen.kernel import ALIGNMENT, Argument, Launch
+from onnxjit.codegen.kernel import ALIGNMENT, Launch
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Sizes, Value
 from onnxjit.ir.jumps import Jump
@@ -121,7 +121,7 @@ class _Plan:
         """In floats, since sizes that pass cannot overflow an integer."""
         out, segment = self._out, self._segment
         out.lines += (f"f{symbol.serial} = float({symbol})" for symbol in out.symbols.values())
-        for need in dict.fromkeys(v.tensor.nbytes for v in (*segment.lives, *segment.outputs)):
+        for need in dict.fromkeys(segment.bytes.values()):
             out.refuse(f"{out.text(need, 'f')} > {float(most_memory())}", _TOO_LARGE)
 
     def _allocate(self, value: Value) -> str:
@@ -154,12 +154,13 @@ class _Plan:
             yield from (8 * (target - at), 0, work)
             yield out.let(f"chunk({shares[number]})") if threads > 1 else work
             yield len(launch.arguments)
-            yield from (word for item in launch.arguments for word in self._locate(item))
+            yield from (
+                word for item in self._segment.located[launch] for word in self._place(*item)
+            )
             at += _length(launch)
 
-    def _locate(self, argument: Argument) -> tuple[int, Word]:
+    def _place(self, buffer: Value | None, size: Size) -> tuple[int, Word]:
         out = self._out
-        buffer, size = self._segment.locate(argument)
         offset = out.size(size)
         if buffer is None:
             return 0, offset

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, starmap
+from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 import numpy as np
 
 from onnxjit import limits
-from onnxjit.codegen.kernel import Argument, Launch, Step, aligned_empty
+from onnxjit.codegen.kernel import Launch, Step, aligned_empty
 from onnxjit.errors import InputError
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Literal, Node, Value, concrete
@@ -39,6 +39,16 @@ class Task(NamedTuple):
     node: Node
 
 
+class Share(NamedTuple):
+    """A launch at a call's sizes, divided among the threads."""
+
+    launch: Launch
+    work: int
+    cost: int
+    chunk: int
+    duration: float
+
+
 class Workspace(NamedTuple):
     """Memory for one call at a time."""
 
@@ -55,12 +65,14 @@ class Workspace(NamedTuple):
 class Plan:
     def __init__(self, segment: CpuSegment, bindings: Bindings) -> None:
         self._segment, self._bindings = segment, bindings
-        self._number = functools.cache(lambda size: sizes.evaluate(size, bindings))
         self._arrays: list[Array] = []  # whatever the table points to lives as long as it does
         self._outputs = [(concrete(v.shape, bindings), v.dtype) for v in segment.outputs]
 
-        launches = [min(task.step, key=self._duration) for task in segment.tasks]
-        shared = any(self._chunk(launch) < self._number(launch.work) for launch in launches)
+        shares = [
+            min(map(self._share, task.step), key=attrgetter("duration")) for task in segment.tasks
+        ]
+        launches = [share.launch for share in shares]
+        shared = any(share.chunk < share.work for share in shares)
         self._threads = segment.engine.threads if shared else 1
 
         # A workspace holds the driver's words, each thread's scratch, and the arena.
@@ -73,8 +85,8 @@ class Plan:
         self._places = {v: arena + at for v, at in zip(segment.lives, offsets, strict=True)}
         self._size = arena + total
         limits.check_memory(self._total_bytes())
-        for task, launch in zip(segment.tasks, launches, strict=True):
-            if self._duration(launch) > limits.STEP_SECONDS * 10**12:
+        for task, share in zip(segment.tasks, shares, strict=True):
+            if share.duration > limits.STEP_SECONDS * 10**12:
                 raise InputError(
                     f"{', '.join(task.node.origins)}: the work is too large, and would take over "
                     f"{limits.STEP_SECONDS:,} seconds. Check the sizes of the inputs."
@@ -82,7 +94,7 @@ class Plan:
 
         header = [FUEL, len(segment.ports), self._threads, POOL.address, scratch, pitch]
         self._steps: dict[int, tuple[Task, Launch]] = {}  # by their offsets in the table
-        words = [*header, *self._step_words(launches)]
+        words = [*header, *self._step_words(shares)]
         self._table = np.array([word & (1 << 64) - 1 for word in words], np.uint64)
 
     def runner(self) -> Runner:
@@ -106,24 +118,25 @@ class Plan:
             if at in seconds
         ]
 
-    def _step_words(self, launches: Sequence[Launch]) -> Iterator[int]:
+    def _step_words(self, shares: Sequence[Share]) -> list[int]:
         """Steps with no work are left out."""
-        segment = self._segment
+        segment, words = self._segment, list[int]()
         lengths = [
-            8 * (native.STEP_HEADER + 2 * len(launch.arguments)) * bool(self._number(launch.work))
-            for launch in launches
+            8 * (native.STEP_HEADER + 2 * len(share.launch.arguments)) * bool(share.work)
+            for share in shares
         ]
         offsets = list(accumulate(lengths, initial=8 * native.PLAN_HEADER))
-        for task, launch, at, size in zip(segment.tasks, launches, offsets, lengths, strict=False):
+        for task, share, at, size in zip(segment.tasks, shares, offsets, lengths, strict=False):
             if size:
+                launch, op = share.launch, task.node.op
                 self._steps[at] = task, launch
-                op = task.node.op
                 jump = offsets[segment.labels[op.target]] - at if isinstance(op, Jump) else 0
-                cost = min(self._number(launch.cost), FUEL) + STEP_COST
-                yield from (segment.entries[launch.kernel], -at, size, jump, cost)
-                yield from (self._number(launch.work), self._chunk(launch), len(launch.arguments))
-                yield from (word for item in launch.arguments for word in self._locate(item))
-        yield from (0, -offsets[-1])
+                cost = min(share.cost, FUEL) + STEP_COST
+                words += segment.entries[launch.kernel], -at, size, jump, cost
+                words += share.work, share.chunk, len(launch.arguments)
+                for buffer, offset in segment.located[launch]:
+                    words += self._place(buffer, self._number(offset))
+        return [*words, 0, -offsets[-1]]
 
     def _runner(self, drive: Callable[[int, tuple[Array, ...], int], int], table: Array) -> Runner:
         """The function from inputs to outputs. It is on the path of every call, so it is lean."""
@@ -156,24 +169,21 @@ class Plan:
         return run
 
     def _bytes(self, value: Value) -> int:
-        return self._number(value.tensor.nbytes)
+        return self._number(self._segment.bytes[value])
 
     def _total_bytes(self) -> int:
         return self._size + sum(map(self._bytes, self._segment.outputs))
 
-    def _share(self, launch: Launch) -> tuple[int, ...]:
-        return *map(self._number, launch.division), self._segment.engine.threads
+    def _number(self, size: Size) -> int:
+        return sizes.evaluate(size, self._bindings)
 
-    def _duration(self, launch: Launch) -> float:
-        return sharing.duration(*self._share(launch))
+    def _share(self, launch: Launch) -> Share:
+        work, *_, cost = division = list(map(self._number, launch.division))
+        terms = *division, self._segment.engine.threads
+        return Share(launch, work, cost, sharing.chunk(*terms), sharing.duration(*terms))
 
-    def _chunk(self, launch: Launch) -> int:
-        return sharing.chunk(*self._share(launch))
-
-    def _locate(self, argument: Argument) -> tuple[int, int]:
+    def _place(self, buffer: Value | None, offset: int) -> tuple[int, int]:
         """An argument as the number of a base and an offset from it."""
-        buffer, size = self._segment.locate(argument)
-        offset = self._number(size)
         if buffer is None:
             return 0, offset
         if isinstance(buffer, Literal):

@@ -39,8 +39,15 @@ class CpuSegment(Segment):
         kernels = dict.fromkeys(k for task in self.tasks for x in task.step for k in x.kernels)
         self.entries = {k: engine.load(k) for k in counted(list(kernels), "compiling kernel")}
         self.lives = self.lifetimes(uses)
+        # What plans would otherwise work out again for each new shape.
+        self.bytes = {value: value.tensor.nbytes for value in (*self.lives, *self.outputs)}
+        self.located = {
+            launch: list(map(self._locate, launch.arguments))
+            for task in self.tasks
+            for launch in task.step
+        }
 
-    def locate(self, argument: Argument) -> tuple[Value | None, Size]:
+    def _locate(self, argument: Argument) -> tuple[Value | None, Size]:
         """A buffer that each call places and the bytes from its start, or None and a word."""
         if isinstance(argument, np.ndarray):
             return None, argument.ctypes.data
