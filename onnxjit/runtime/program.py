@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -23,6 +23,7 @@ from onnxjit.ir.structure import Control, Defer, Host, Measure
 from onnxjit.ir.text import Find, Recase, Split
 from onnxjit.ir.types import TensorType
 from onnxjit.runtime.engine import Engine
+from onnxjit.runtime.partition import Kernels, partition
 from onnxjit.runtime.recent import remember
 from onnxjit.runtime.segment import Runner
 
@@ -107,7 +108,7 @@ class Program:
         graph = _with_own_outputs(graph)
         self.inputs, self.outputs = graph.inputs, graph.outputs
         self.is_remote = engine.is_remote
-        self.stages = list(_stages(graph, engine))
+        self.stages = [_stage(part, engine) for part in partition(graph, engine.lacks)]
 
         # A call keeps its values in one list, which each stage extends with its outputs.
         slots = list(self.inputs)
@@ -200,43 +201,12 @@ class Specializer:
         return None
 
 
-def _stages(graph: Graph, engine: Engine) -> Iterator[Stage]:
-    """Host steps go first if they can, and else as late as they can, so that segments are few."""
-    users, results = graph.users(), set(graph.outputs)
-    kernels: list[Node] = []
-    waiting: list[Node] = []
-    pending: set[Value] = set()  # what those two lists compute
-
-    def host_stage(node: Node) -> Stage:
-        if engine.lacks(node) and not needs_python(node):
-            return KernelStage([node], node.outputs, engine, on_host=True)
-        return HostStage(node, engine)
-
-    def flush() -> Iterator[Stage]:
-        inside = set(kernels)
-        made = (value for node in kernels for value in node.outputs)
-        leaving = [v for v in made if v in results or not inside.issuperset(users[v])]
-        if leaving:
-            order = {value: place for place, value in enumerate(graph.outputs)}
-            yield KernelStage(kernels, sorted(leaving, key=lambda v: order.get(v, 0)), engine)
-        yield from map(host_stage, waiting)
-        kernels.clear()
-        waiting.clear()
-        pending.clear()
-
-    for node in graph.nodes:
-        new_sizes = any(step.op.binds() for step in waiting)
-        if not needs_python(node, engine.lacks):
-            if new_sizes or any(value in step.outputs for step in waiting for value in node.inputs):
-                yield from flush()
-            kernels.append(node)
-        elif new_sizes or pending.intersection(node.inputs):
-            waiting.append(node)
-        else:
-            yield host_stage(node)
-            continue
-        pending.update(node.outputs)
-    yield from flush()
+def _stage(part: Kernels | Node, engine: Engine) -> Stage:
+    if isinstance(part, Kernels):
+        return KernelStage(*part, engine)
+    if engine.lacks(part) and not needs_python(part):
+        return KernelStage([part], part.outputs, engine, on_host=True)
+    return HostStage(part, engine)
 
 
 def _with_own_outputs(graph: Graph) -> Graph:
