@@ -1,4 +1,4 @@
-"""Spares numba from typing the same call again, which is a tenth or more of a kernel's compile."""
+"""Spares numba from typing the same call again, which is over a third of a kernel's compile."""
 
 from __future__ import annotations
 
@@ -6,26 +6,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from numba.core.types import Function
+
 MOST_CALLS = 1 << 12
 
 _signatures: dict[Any, Any] = {}
 
 
 @contextmanager
-def memoised(context: Any) -> Iterator[None]:
-    """The caller holds numba's lock, so no other code meets the changed typing context."""
-    resolve = context.resolve_function_type
+def memoised() -> Iterator[None]:
+    """The caller holds numba's lock, so no other compile meets the changed class."""
+    resolve = Function.get_call_type
 
-    def remembered(function: Any, arguments: Any, keywords: Any) -> Any:
+    def remembered(function: Any, context: Any, arguments: Any, keywords: Any) -> Any:
         key = context, function, tuple(arguments), tuple(dict(keywords).items())
         if (signature := _signatures.get(key)) is None:
             if len(_signatures) > MOST_CALLS:
                 _signatures.clear()
-            signature = _signatures[key] = resolve(function, arguments, keywords)
+            signature = _signatures[key] = resolve(function, context, arguments, keywords)
         return signature
 
-    context.resolve_function_type = remembered
+    Function.get_call_type = remembered  # type: ignore[method-assign, assignment]
     try:
         yield
     finally:
-        del context.resolve_function_type
+        del Function.get_call_type

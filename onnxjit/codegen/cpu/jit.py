@@ -83,7 +83,7 @@ def _lowered(kernel: Kernel, symbol: str) -> llvm.ModuleRef:
     flags.error_model = "numpy"
     typing, target = registry.cpu_target.typing_context, registry.cpu_target.target_context
     library = _Collector(target.codegen())
-    with memoised(typing):
+    with memoised():
         result = compiler.compile_extra(
             typing, target, namespace[kernel.name], parameters, numba.int64, flags, {}, library
         )

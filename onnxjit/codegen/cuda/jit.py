@@ -12,7 +12,7 @@ import numba
 from numba.core.compiler_lock import global_compiler_lock
 
 from onnxjit.codegen import cache
-from onnxjit.codegen.cuda.library import ADVICE, cuda, typing_context
+from onnxjit.codegen.cuda.library import ADVICE, cuda
 from onnxjit.codegen.kernel import Kernel
 from onnxjit.codegen.typing_memo import memoised
 from onnxjit.errors import DeviceError
@@ -35,7 +35,7 @@ def ptx(kernel: Kernel, capability: Capability) -> str:
         for dtype in kernel.pointees
     )
     function, threads = module[kernel.name], module["THREADS"]
-    with global_compiler_lock, memoised(typing_context()):
+    with global_compiler_lock, memoised():
         text, _ = cuda.compile_ptx(function, parameters, cc=capability, launch_bounds=threads)
     return text.replace(text.partition(".entry ")[2].partition("(")[0], ENTRY)
 

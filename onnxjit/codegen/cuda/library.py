@@ -1,7 +1,6 @@
 """The one place that imports numba.cuda."""
 
 import importlib.util
-from typing import Any
 
 import numpy as np
 
@@ -20,11 +19,4 @@ except ImportError as error:
 
 SIMULATED = bool(cuda.config.ENABLE_CUDASIM)
 
-__all__ = ["ADVICE", "SIMULATED", "cuda", "typing_context"]
-
-
-def typing_context() -> Any:
-    """Which the simulator lacks."""
-    from numba.cuda.descriptor import cuda_target
-
-    return cuda_target.typing_context
+__all__ = ["ADVICE", "SIMULATED", "cuda"]
