@@ -65,4 +65,5 @@ class Conv(Product):
 
     def describe(self) -> str:
         taps, strides = ("x".join(str(window[n]) for window in self.windows) for n in (0, 1))
-        return f"{taps} by {strides}" + f" in {self.groups} groups" * (self.groups > 1)
+        groups = f" in {self.groups} groups" * (self.groups > 1)
+        return f"{super().describe()} {taps} by {strides}{groups}".lstrip()

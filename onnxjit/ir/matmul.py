@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class Product(Primitive):
     """
 
     epilogue: Expr
+    # The first operand is likely to hold many zeros, and the second is finite.
+    is_sparse: bool = field(default=False, kw_only=True)
 
     @abstractmethod
     def shape(self, a: Shape, b: Shape) -> Shape: ...
@@ -39,6 +41,9 @@ class Product(Primitive):
     @property
     def is_plain(self) -> bool:
         return self.epilogue.detail == PRODUCT
+
+    def describe(self) -> str:
+        return "sparse" * self.is_sparse
 
     def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
         return (TensorType(self.epilogue.dtype, self.shape(inputs[0].shape, inputs[1].shape)),)

@@ -23,6 +23,7 @@ from onnxjit.passes.padding import fold_padding
 from onnxjit.passes.rows import fuse_rows
 from onnxjit.passes.scalers import fold_scalers
 from onnxjit.passes.shapes import infer_shapes
+from onnxjit.passes.sparsity import mark_sparse_products
 from onnxjit.passes.strings import encode_strings
 from onnxjit.passes.text import fuse_text
 from onnxjit.passes.thresholds.absorb import absorb_into_thresholds
@@ -53,6 +54,7 @@ PASSES: list[Pass] = [
     fuse_pointwise,
     fuse_epilogues,
     fuse_elementwise,
+    mark_sparse_products,
     fuse_rows,
 ]
 CHANGES_ROUNDING = {fold_scalers, fold_channel_scales}

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
+from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.conv import DirectWriter
 from onnxjit.codegen.cpu.depthwise import DepthwiseWriter, is_depthwise
 from onnxjit.codegen.cpu.winograd import WinogradWriter, patch_side
@@ -32,15 +33,14 @@ def exact(x, w, windows, groups=1):
     return np.concatenate([np.tensordot(a, b, w.ndim - 1) for a, b in pairs], -1)
 
 
-def conv_node(w, windows, groups=1, constant=True, sides=None):
+def conv_node(w, windows, groups=1, constant=True, sides=None, is_sparse=False):
     """With an epilogue that adds each element's channel, so that a misplaced one shows."""
     sides = sides or [sizes.of(Symbol(name)) for name in "HWD"[: len(windows)]]
     x = Value(TensorType(w.dtype, (sizes.of(Symbol("N")), *sides, w.shape[-2] * groups)))
     weights = Constant.of(w) if constant else Value(TensorType(w.dtype, w.shape))
     channel = expr.index(sizes.axes(w.ndim)[-1]).cast(w.dtype)
-    return make_node(
-        Conv(no_epilogue(w.dtype, w.ndim) + channel, tuple(windows), groups), [x, weights]
-    )
+    op = Conv(no_epilogue(w.dtype, w.ndim) + channel, tuple(windows), groups, is_sparse=is_sparse)
+    return make_node(op, [x, weights])
 
 
 def error(node, writer, x, w, *others):
@@ -169,3 +169,20 @@ def test_small_maps_do_not_repay_larger_weights():
         )
 
     assert (choice(56, 64), choice(1, 256)) == (4, None)
+
+
+@pytest.mark.skipif(not machine.AVX2, reason="only these processors skip zeros")
+@pytest.mark.parametrize("cut", [-9, 0.3], ids=["dense", "sparse"])
+@pytest.mark.parametrize(
+    ("windows", "groups", "depth"),
+    [([Window(1, 2)] * 2, 1, 64), ([SAME, SAME], 2, 70), ([SAME, Window(3)], 1, 24)],
+)
+def test_skipping_zeros_changes_no_bit(windows, groups, depth, cut):
+    w = normal(*(window.taps for window in windows), depth, 128 * groups)
+    x, results = normal(2, 7, 9, depth * groups), []
+    for is_sparse in False, True:
+        node = conv_node(w, windows, groups, is_sparse=is_sparse)
+        launch = DirectWriter(node, {}).launch()
+        assert ("skipping zeros" in launch.strategy) == is_sparse
+        results += run_launches(node, [launch], np.where(x > cut, x, 0))
+    np.testing.assert_array_equal(*results)

@@ -1,10 +1,13 @@
 """Matrix products against NumPy in float64, on guarded buffers."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.steps import steps
 from tests.support.effort import examples
 from tests.support.launches import run_launches
@@ -56,6 +59,27 @@ def test_operands_that_vary(left, right, sizes):
         for shape in (left.split(", "), right.split(", "))
     )
     np.testing.assert_allclose(run(model, a=a, b=b), a.astype(float) @ b, atol=3e-5)
+
+
+@pytest.mark.skipif(not machine.AVX2, reason="only these processors skip zeros")
+@pytest.mark.parametrize(
+    ("depth", "columns", "name"), [(64, 128, "float"), (150, 256, "float"), (70, 192, "double")]
+)
+@examples(12)
+@given(rows=st.integers(0, 150), cut=st.sampled_from([-9, -0.4, 0, 1.5, 9]))
+def test_skipping_zeros_changes_no_bit(depth, columns, name, rows, cut):
+    dtype = {"float": np.float32, "double": np.float64}[name]
+    w, x = normal(depth, columns, dtype=dtype), normal(rows, depth, dtype=dtype)
+    x = np.where(x > cut, x, 0)
+    x[5:6, -1], x[7:8, 3] = np.nan, -np.inf
+    (node,) = optimized(parse(f"({name}[N, {depth}] x) => (y) {{ y = MatMul(x, w) }}", w=w)).nodes
+    marked = dataclasses.replace(node, op=dataclasses.replace(node.op, is_sparse=True))
+    ((dense,),), ((sparse,),) = steps(node, {}), steps(marked, {})
+    assert "skipping zeros" in sparse.strategy
+    (got,) = run_launches(node, [sparse], x)
+    np.testing.assert_array_equal(got, run_launches(node, [dense], x)[0])
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(got, x.astype(float) @ w, atol=3 * depth * np.finfo(dtype).eps)
 
 
 def test_a_small_network_is_one_kernel():

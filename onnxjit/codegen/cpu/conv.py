@@ -55,6 +55,8 @@ class DirectWriter:
                 self.windows[axis] = window._replace(taps=1)
             if self.x.shape[axis + 1] != 1 or window.taps != 1:
                 break
+        if node.op.is_sparse:
+            self.tile = self.tile.skipping_zeros(self.depth, self.columns)
         self.taps = math.prod(window.taps for window in self.windows)
 
     def index(self, size: Size) -> str:
@@ -90,20 +92,22 @@ class DirectWriter:
             return f"advance({source.view(self.w).name}, column)", self.groups * self.columns
         by_group = self.w.array.reshape(length, self.groups, self.columns).transpose(1, 0, 2)
         packed = source.pointer(tile.pack(by_group), "w")
-        return f"advance({packed}, {self.index(panel * length * tile.lanes)})", tile.lanes
+        return f"advance({packed}, {self.index(panel * length * tile.lanes)})", tile.panel
 
     def _multiply(self, listing: str, weights: str, stride: int, group: Size) -> None:
         source, tile = self.source, self.tile
         held = source.reserve("held", MOST_ROWS * tile.lanes, tile.dtype)
         packed = self.w.array.size if isinstance(self.w, Constant) else 0
-        ragged = not packed and self.columns % tile.lanes != 0
-        unrolled = self.depth * (self.depth <= MOST_UNROLLED)
-        source.invoke(
-            tile.routine(source, packed, ragged, listed=True, depth=unrolled),
+        tile.multiply(
+            source,
             *("high - low", "remaining", self.taps, self.depth),
             *(listing, PITCH, 1, self.index(group * self.depth)),
             *(weights, stride, held),
             *self.epilogue.streams(self.counter, self.at, tile.dtype),
+            weights=packed,
+            ragged=not packed and self.columns % tile.lanes != 0,
+            listed=True,
+            depth=self.depth * (self.depth <= MOST_UNROLLED),
         )
         self.epilogue.write_rows(self.counter, self.at, held, tile, self.columns)
 

@@ -53,7 +53,7 @@ class DepthwiseWriter:
         self.zeros = source.reserve("zeros", self.tile.lanes, self.x.dtype)
 
     def launch(self) -> Launch:
-        source, (run, lanes, _) = self.source, self.tile
+        source, (run, lanes, *_) = self.source, self.tile
         grid = *self.lines, sizes.ceil_divide(self.width, RUNS * run), -(-self.channels // BAND)
         source.line(f"store({self.zeros}, 0, 0, {lanes})")
         source.line(f"sums = local({run * lanes}, {self.zeros})")
@@ -79,7 +79,7 @@ class DepthwiseWriter:
         return Launch(*source.finish(), strategy, sizes.product(grid), cost, 1, source.scratch)
 
     def _sum(self, line: list[Size]) -> None:
-        source, (run, lanes, dtype), depth = self.source, self.tile, self.depth
+        source, (run, lanes, dtype, _), depth = self.source, self.tile, self.depth
         tap, left, column = map(self.counter, ("tap", "left", "column"))
         active = f"first(remaining, {lanes})" if self.channels % lanes else str(lanes)
         totals = [f"total{pixel}" for pixel in range(run)]

@@ -21,6 +21,7 @@ from onnxjit.codegen.render import Counters
 from onnxjit.codegen.source import Source, View
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Constant, Node, Value
+from onnxjit.ir.matmul import MatMul
 from onnxjit.ir.sizes import Size
 
 
@@ -41,6 +42,7 @@ class MatMulWriter:
     def __init__(
         self, node: Node, source: Source, view: Callable[[Value], View], target: View
     ) -> None:
+        assert isinstance(node.op, MatMul)
         self.source, self._view = source, view
         self.counter = Counters()
         self.epilogue = Epilogue(node, source, view, target)
@@ -51,6 +53,8 @@ class MatMulWriter:
         self.batches, self.rows = sizes.product(shape[:split]), sizes.product(shape[split:-1])
         self.depth, self.columns = self.a.shape[-1], shape[-1]
         self.tile = Tile.best(self.columns, dtype)
+        if node.op.is_sparse and not split:
+            self.tile = self.tile.skipping_zeros(self.depth, self.columns)
         self.panels = sizes.ceil_divide(self.columns, self.tile.lanes)
         self.cost = self.tile.cost(self.rows, self.batches * self.panels, self.depth)
         self.held = source.reserve("held", MOST_ROWS * self.tile.lanes, dtype)
@@ -79,11 +83,11 @@ class MatMulWriter:
         )
         if isinstance(self.b, Constant) and not self.batch:
             b, packed = source.pointer(self.tile.pack(self.b.array[None]), "w"), self.b.array.size
-            b_at, b_stride = self.column * depth, lanes
+            b_at, b_stride = self.column * depth, self.tile.panel
         a, (*_, pitch) = self._view(self.a)
         source.line(f"remaining = {index(self.columns - self.column)}")
-        source.invoke(
-            self.tile.routine(source, packed, ragged=not b and self.columns % lanes != 0),
+        self.tile.multiply(
+            source,
             *("high - low", "remaining", 1, depth),
             *(a, 0, pitch, index(self._matrix(self.a, pitch) + self.top * pitch)),
             *(f"advance({b or self._view(self.b).name}, {index(b_at)})", b_stride, self.held),
@@ -92,6 +96,8 @@ class MatMulWriter:
                 if cold
                 else NO_STREAMS
             ),
+            weights=packed,
+            ragged=not b and self.columns % lanes != 0,
         )
         self.epilogue.write_rows(self.counter, self.at, self.held, self.tile, self.columns)
 

@@ -46,6 +46,6 @@ class Pieces:
 
     def launch(self, source: Source, name: str, cost: Size, together: Size = 1) -> Launch:
         """`together` counts the neighbouring pieces that share a set-up."""
-        strategy = f"{name} in {self._tile.rows} x {self._tile.lanes} tiles"
+        strategy = f"{name} in {self._tile}"
         work, block = self._matrices * self._tiles * self._panels, self._height * together
         return Launch(*source.finish(), strategy, work, cost, 1, source.scratch, block)

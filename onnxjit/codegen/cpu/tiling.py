@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxjit.codegen.cpu import machine
-from onnxjit.codegen.cpu.templates import Template
+from onnxjit.codegen.cpu.templates import Template, sparse_tile
 from onnxjit.codegen.kernel import ALIGNMENT, aligned_empty
 from onnxjit.codegen.source import Source
 from onnxjit.ir.sizes import Size
@@ -17,6 +17,7 @@ MOST_ROWS = 72  # in a block; a multiple of every tile's height
 MOST_CACHED_BYTES = 1 << 16  # of weights that are not worth fetching ahead
 CHUNK_BYTES = 24 << 10  # of weights, which share the first-level cache with a tile's rows
 PICOSECONDS = 140  # for one vector's multiply-add
+SPARSE_VECTORS = 8  # of a row that goes alone
 WEIGHT_ROWS = 5  # reading the weights takes about as long as multiplying so many rows
 
 # Rows and vectors, by the number of registers.
@@ -27,6 +28,7 @@ class Tile(NamedTuple):
     rows: int
     lanes: int
     dtype: DType
+    panels: int = 1  # of packed weights that its lanes span; more than one if it skips zeros
 
     @staticmethod
     def best(columns: Size, dtype: DType) -> Tile:
@@ -42,6 +44,22 @@ class Tile(NamedTuple):
         rows, vectors = min(options, key=time)
         return Tile(rows, vectors * native, dtype)
 
+    def skipping_zeros(self, depth: Size, columns: Size) -> Tile:
+        """A wider one, if that wastes nothing: a lone row needs more sums under way at once."""
+        panels = SPARSE_VECTORS // self.vectors
+        is_deep = isinstance(depth, int) and depth >= sparse_tile.CHUNK
+        # Other processors may load fewer vectors than they multiply, and then lose by it.
+        if machine.AVX2 and is_deep and columns % (panels * self.lanes) == 0:
+            return self._replace(lanes=panels * self.lanes, panels=panels)
+        return self
+
+    def __str__(self) -> str:
+        return f"{self.rows} x {self.lanes} tiles" + ", skipping zeros" * (self.panels > 1)
+
+    @property
+    def panel(self) -> int:
+        return self.lanes // self.panels
+
     @property
     def vectors(self) -> int:
         return self.lanes * self.dtype.itemsize // machine.VECTOR_BYTES
@@ -51,34 +69,41 @@ class Tile(NamedTuple):
 
     def pack(self, weights: Array) -> Array:
         """`[groups, depth, columns]` as `[groups, panels, depth, lanes]`, flat and zero-filled."""
-        groups, depth, columns = weights.shape
-        panels = -(-columns // self.lanes)
-        packed = aligned_empty(groups * panels * depth * self.lanes, self.dtype)
-        view = packed.reshape(groups, panels, depth, self.lanes)
+        (groups, depth, columns), lanes = weights.shape, self.panel
+        panels = -(-columns // lanes)
+        packed = aligned_empty(groups * panels * depth * lanes, self.dtype)
+        view = packed.reshape(groups, panels, depth, lanes)
         for panel in range(panels):
-            piece = weights[:, :, panel * self.lanes : (panel + 1) * self.lanes]
-            view[:, panel] = np.pad(piece, [(0, 0), (0, 0), (0, self.lanes - piece.shape[2])])
+            piece = weights[:, :, panel * lanes : (panel + 1) * lanes]
+            view[:, panel] = np.pad(piece, [(0, 0), (0, 0), (0, lanes - piece.shape[2])])
         return packed
 
-    def routine(
+    def multiply(
         self,
         source: Source,
+        *arguments: str | Size,
         weights: int,
-        ragged: bool,
+        ragged: bool = False,
         listed: bool = False,
         depth: int = 0,
-    ) -> str:
-        """`listed` rows are given by a table of addresses. `weights` counts packed elements."""
-        fetch = weights * self.dtype.itemsize > MOST_CACHED_BYTES
+    ) -> None:
+        """Calls the inner loop. `weights` counts packed elements. `listed` rows have addresses."""
         template = Template(
-            ROWS=self.rows,
-            LANES=self.lanes,
+            LANES=self.panel,
             LINE=ALIGNMENT // self.dtype.itemsize,
-            RAGGED=ragged,
-            DEPTH=depth,
-            FETCH=fetch,
-            CHUNK=CHUNK_BYTES // (self.lanes * self.dtype.itemsize),
+            FETCH=weights * self.dtype.itemsize > MOST_CACHED_BYTES,
         )
         a, b = INT64 if listed else self.dtype, self.dtype
         pointees = (None, None, None, None, a, None, None, None, b, None, b, b, None, b, None)
-        return source.routine(template.routine("tile", "multiply", pointees), "multiply")
+        chunk = CHUNK_BYTES // (self.panel * self.dtype.itemsize)
+        dense = template.and_(
+            ROWS=self.rows, PITCH=self.lanes, RAGGED=ragged, DEPTH=depth, CHUNK=chunk
+        )
+        routine = source.routine(dense.routine("tile", "multiply", pointees), "multiply")
+        if self.panels > 1:
+            sparse = template.and_(PANELS=self.panels, MOST_ROWS=MOST_ROWS)
+            arguments += (routine,)
+            routine = source.routine(
+                sparse.routine("sparse_tile", "multiply", (*pointees, None)), "skip"
+            )
+        source.invoke(routine, *arguments)

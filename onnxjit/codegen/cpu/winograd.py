@@ -133,13 +133,14 @@ class WinogradWriter:
         packed = source.pointer(tile.pack(spread.astype(FLOAT32).reshape(1, -1, self.outputs)), "w")
         at = f"{self.points * self.inputs} * column + {self.inputs * tile.lanes} * point"
         with source.block(f"for point in range({self.points})"):
-            source.invoke(
-                tile.routine(source, spread.size, ragged=False),
+            tile.multiply(
+                source,
                 *("high - low", tile.lanes, 1, self.inputs),
                 *(self.planes, 0, self.row, f"{self.in_pitch} * point"),
                 *(f"advance({packed}, {at})", tile.lanes),
                 f"advance({self.products}, {self.out_pitch} * point)",
                 *NO_STREAMS,
+                weights=spread.size,
             )
 
     def _transform_outputs(self) -> None:

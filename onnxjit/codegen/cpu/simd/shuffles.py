@@ -93,6 +93,9 @@ def as_bits(mask: Any) -> Typed:
     return types.int64, emit
 
 
+lowest_bit = lanewise(
+    lambda x: x.holding(call(x.builder, "llvm.cttz.i64", I64, x.value, ir.IntType(1)(1)))
+)  # of a word that has one
 count_bits = lanewise(lambda x: x.intrinsic("ctpop"))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -22,24 +23,35 @@ class Tile(types.Type):
         self.element, self.rows = dtype, rows
         self.native = machine.VECTOR_BYTES // dtype.itemsize
         self.across = range(0, lanes, self.native)
-        self.cells = range(0, rows * lanes, self.native)
-        self.llvm = ir.ArrayType(llvm_type(dtype, self.native), len(self.cells))
+        self.llvm = ir.ArrayType(llvm_type(dtype, self.native), rows * len(self.across))
         super().__init__(f"{dtype.name}x{rows}x{lanes}")
 
     def starts(self, base: Pointer, stride: Reg) -> list[Pointer]:
-        """Rows start `stride` apart. If `base` points to integers, those are their addresses."""
-        entries = [base + stride * row for row in range(self.rows)]
-        if base.dtype == self.element:
-            return entries
-        kind = llvm_type(self.element).as_pointer()
-        addresses = (base.builder.inttoptr(entry.load().value, kind) for entry in entries)
-        return [Pointer(base.builder, address, self.element) for address in addresses]
+        return [_start(base + stride * row, self.element) for row in range(self.rows)]
+
+    def cells(self, base: Pointer, stride: Reg) -> list[Pointer]:
+        return [start + at for start in self.starts(base, stride) for at in self.across]
+
+    def add(self, total: ir.Value, factors: Iterable[tuple[Reg, Reg]]) -> ir.Value:
+        """Adds a number times a vector to each cell."""
+        for cell, (x, weight) in enumerate(factors):
+            old = weight.holding(x.builder.extract_value(total, cell))
+            total = x.builder.insert_value(total, weight.times_plus(x, old).value, cell)
+        return total
 
     def row(self, start: Pointer, columns: Reg) -> list[Reg]:
         """Reads no more than `columns` elements. A constant that covers the row costs no mask."""
         counts = ((columns > at).select(columns - at, 0) for at in self.across)
         masks = (leading(count, self.native) for count in counts)
         return [masked_load(start + at, m) for at, m in zip(self.across, masks, strict=True)]
+
+
+def _start(entry: Pointer, dtype: DType) -> Pointer:
+    """A row lies at its entry, unless that is an integer, which is then the row's address."""
+    if entry.dtype == dtype:
+        return entry
+    address = entry.builder.inttoptr(entry.load().value, llvm_type(dtype).as_pointer())
+    return Pointer(entry.builder, address, dtype)
 
 
 @register_model(Tile)
@@ -55,20 +67,27 @@ def zero_tile(example: Any, rows: Any, lanes: Any) -> Typed:
 
 
 @builtin
-def load_tile(pointer: Any, rows: Any, lanes: Any) -> Typed:
+def load_tile(pointer: Any, stride: Any, rows: Any, lanes: Any) -> Typed:
     tile = Tile(element(pointer), rows.literal_value, lanes.literal_value)
-    return tile, lambda base, *_: cgutils.pack_array(
-        base.builder, [(base + at).load(tile.native).value for at in tile.cells]
+    return tile, lambda base, step, *_: cgutils.pack_array(
+        base.builder, [cell.load(tile.native).value for cell in tile.cells(base, step)]
     )
 
 
 @builtin
-def store_tile(pointer: Any, tile: Tile) -> Typed:
-    def emit(base: Pointer, total: ir.Value) -> None:
-        for at, value in zip(tile.cells, cgutils.unpack_tuple(base.builder, total), strict=True):
-            (base + at).store(Reg(base.builder, value, tile.element))
+def store_tile(pointer: Any, stride: Any, tile: Tile) -> Typed:
+    def emit(base: Pointer, step: Reg, total: ir.Value) -> None:
+        values = cgutils.unpack_tuple(base.builder, total)
+        for cell, value in zip(tile.cells(base, step), values, strict=True):
+            cell.store(Reg(base.builder, value, tile.element))
 
     return types.void, emit
+
+
+@builtin
+def row_start(rows: Any, stride: Any, number: Any, example: Any) -> Typed:
+    """Of one of the rows that `add_outer` takes, whose elements are like those of `example`."""
+    return example, lambda base, step, row, _: _start(base + step * row, element(example))
 
 
 @builtin
@@ -80,9 +99,16 @@ def add_outer(tile: Tile, rows: Any, stride: Any, offset: Any, b: Any, columns: 
         # would spend an instruction on every row's pointer at every step.
         weights, at = tile.row(b, count), at & (1 << 62) - 1
         column = ((start + at).load() for start in tile.starts(a, step))
-        for cell, (x, weight) in enumerate(itertools.product(column, weights)):
-            old = weight.holding(a.builder.extract_value(total, cell))
-            total = a.builder.insert_value(total, weight.times_plus(x, old).value, cell)
-        return total
+        return tile.add(total, itertools.product(column, weights))
+
+    return tile, emit
+
+
+@builtin
+def add_scaled(tile: Tile, factor: Any, rows: Any, stride: Any) -> Typed:
+    """Adds a multiple of a tile in memory."""
+
+    def emit(total: ir.Value, x: Reg, b: Pointer, step: Reg) -> ir.Value:
+        return tile.add(total, ((x, cell.load(tile.native)) for cell in tile.cells(b, step)))
 
     return tile, emit

@@ -27,6 +27,7 @@ from onnxjit.codegen.cpu.simd import (
 
 ROWS = 6
 LANES = 64
+PITCH = 64  # between the rows of the product
 LINE = 16  # elements in a cache line
 RAGGED = False  # whether the panel may end before the tile does
 DEPTH = 0  # of a tap, if it is short enough to unroll
@@ -38,7 +39,7 @@ CHUNK = 96  # steps of the sum, at most
 def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, fetch: Any) -> int:
     taps, tap_pitch, depth, row_stride, offset, b_stride, columns = layout
     ahead, pace, half = fetch
-    total = load_tile(out, height, LANES) if resume else zero_tile(out, height, LANES)
+    total = load_tile(out, PITCH, height, LANES) if resume else zero_tile(out, height, LANES)
     for tap in range(taps):
         rows, k = advance(a, tap * tap_pitch), offset
         while k != offset + (DEPTH if DEPTH else depth):  # a range would keep a second counter
@@ -48,7 +49,7 @@ def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, f
                 prefetch(ahead, half)
                 ahead = advance(ahead, pace)
             b, k = advance(b, b_stride), k + 1
-    store_tile(out, total)
+    store_tile(out, PITCH, total)
     return height
 
 
@@ -100,7 +101,7 @@ def multiply(
             while row < rows:
                 top, out = (
                     advance(a, tap * tap_pitch + row * row_stride),
-                    advance(product, row * LANES),
+                    advance(product, row * PITCH),
                 )
                 if not resume:
                     fetch_rows(result, result_stride, row)

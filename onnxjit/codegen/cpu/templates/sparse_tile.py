@@ -1,0 +1,112 @@
+"""The inner loop for rows with many zeros. It takes the place of `tile`, and gives the same bits.
+
+Rows have their zeros in different places, so they go one at a time, each by a mask of its nonzero
+terms. Every multiply-add then loads its own weights, which the first-level cache can just supply.
+A row spans several panels, so that enough sums are under way at once.
+"""
+
+from typing import Any
+
+from numba import njit
+
+from onnxjit.codegen.cpu.simd import (
+    add_scaled,
+    advance,
+    as_bits,
+    count_bits,
+    first,
+    invoke,
+    load,
+    load_tile,
+    local,
+    lowest_bit,
+    prefetch,
+    row_start,
+    store_tile,
+    unsigned_divide,
+    zero_tile,
+)
+
+LANES = 64  # of a panel
+PANELS = 2
+LINE = 16  # elements in a cache line
+MOST_ROWS = 72
+MOST_NONZERO = 43  # of a chunk's terms; skipping the others breaks even near 49
+FETCH = False  # whether the weights are too many to stay in cache
+CHUNK = 64  # terms, a bit for each
+
+
+@njit(inline="always")
+def find_nonzeros(masks: Any, rows: int, a: Any, stride: int, at: int, terms: int, b: Any) -> int:
+    count, active = 0, first(terms, CHUNK)
+    for row in range(rows):
+        masks[row] = as_bits(load(row_start(a, stride, row, b), at, active) != 0)
+        count += count_bits(masks[row])
+    return count
+
+
+@njit(inline="always")
+def fetch(start: Any, count: int) -> None:
+    at = 0
+    while at < count:
+        prefetch(start, at)
+        at += LINE
+
+
+def multiply(
+    rows: int,
+    columns: int,
+    taps: int,
+    depth: int,
+    a: Any,
+    tap_pitch: int,
+    row_stride: int,
+    offset: int,
+    b: Any,
+    b_stride: int,
+    product: Any,
+    result: Any,
+    result_stride: int,
+    other: Any,
+    other_stride: int,
+    dense: int,
+) -> int:
+    """`dense` is the routine of `tile`, for a block whose sample has too few zeros."""
+    masks, apart = local(MOST_ROWS, rows), taps * depth * LANES
+    middle = advance(a, (taps >> 1) * tap_pitch)
+    if find_nonzeros(masks, rows, middle, row_stride, offset, depth, b) > MOST_NONZERO * rows:
+        for at in range(0, PANELS * LANES, LANES):
+            invoke(
+                dense, rows, LANES, taps, depth, a, tap_pitch, row_stride, offset,
+                advance(b, at * taps * depth), b_stride, advance(product, at),
+                advance(result, at), result_stride, advance(other, at), other_stride,
+            )  # fmt: skip
+        return 0
+
+    share = (unsigned_divide(CHUNK * LANES // LINE - 1, rows) + 1) * LINE  # of the next chunk
+    for tap in range(taps):
+        starts = advance(a, tap * tap_pitch)
+        for k in range(0, depth, CHUNK):
+            find_nonzeros(masks, rows, starts, row_stride, offset + k, depth - k, b)
+            chunk, resume = advance(b, (tap * depth + k) * LANES), tap + k > 0
+            is_last = tap == taps - 1 and k + CHUNK >= depth
+            ahead = advance(b, PANELS * apart) if is_last else advance(chunk, CHUNK * LANES)
+            for row in range(rows):
+                if FETCH:
+                    for panel in range(PANELS):
+                        fetch(advance(ahead, panel * apart + row * share), share)
+                if not resume:
+                    fetch(
+                        advance(result, row * result_stride), PANELS * LANES * (result_stride > 0)
+                    )
+                    fetch(advance(other, row * other_stride), PANELS * LANES * (other_stride > 0))
+                terms, mask = advance(row_start(starts, row_stride, row, b), offset + k), masks[row]
+                sums = advance(product, row * PANELS * LANES)
+                total = (
+                    load_tile(sums, LANES, PANELS, LANES) if resume else zero_tile(b, PANELS, LANES)
+                )
+                while mask:
+                    at, mask = lowest_bit(mask), mask & mask - 1
+                    total = add_scaled(total, load(terms, at), advance(chunk, at * LANES), apart)
+                store_tile(sums, LANES, total)
+    return 0
