@@ -41,8 +41,12 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 }
 
 
+def allow_tf32(allowed: bool) -> None:
+    """It rounds the operands of products to 11 bits."""
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allowed
+
+
 def module(model: onnx.ModelProto, device: str) -> Callable[[Any], tuple[Any, ...]]:
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
     nodes = _with_silu(list(model.graph.node))
     settings = {name for node in nodes if node.op_type == "Resize" for name in node.input}

@@ -129,26 +129,34 @@ def measure(job: Job, card: Card) -> Iterator[str]:
         want, there = _arrays(on_cpu(x)), card.upload(x)
         _check("from host arrays", on_gpu(x[:1]), [y[:1] for y in want])
         _check("from device arrays", on_gpu(there), want)
-        ours, theirs = card.seconds(on_gpu, there), _peer_seconds(job, model, x, want, card)
+        ours = card.seconds(on_gpu, there)
+        theirs, rounded = _peer_seconds(job, model, x, want, card)
         if job.peer is None:
             speed, shown = batch / ours, lambda rate: f"{rate / 1e6:,.0f} M rows/s"
         else:
             speed, shown = theirs / ours, lambda ratio: f"{ratio:.2f} x {job.peer}"
         figures = f"{batch:,}", f"{ours * 1e3:,.3f}", card.use(on_gpu, there), shown(speed)
-        yield " | ".join([*figures, shown(target), card.verdict(speed, target)])
+        against_tf32 = f"{rounded / ours:.2f}" if rounded else ""
+        yield " | ".join([*figures, shown(target), card.verdict(speed, target), against_tf32])
 
 
-def _peer_seconds(job: Job, model: onnx.ModelProto, x: Any, want: list[Any], card: Card) -> float:
+def _peer_seconds(
+    job: Job, model: onnx.ModelProto, x: Any, want: list[Any], card: Card
+) -> tuple[float, float | None]:
+    """In float32, and with TF32 if that applies."""
     if job.peer is None or not importlib.util.find_spec("torch"):
-        return math.nan
+        return math.nan, None
     from bench import eager
 
     x = card.tensor(x)
     if job.peer == "copy":
-        return card.seconds(x.clone().copy_, x)
+        return card.seconds(x.clone().copy_, x), None
     forward = eager.module(model, card.place)
+    eager.allow_tf32(True)
+    rounded = card.seconds(forward, x)
+    eager.allow_tf32(False)
     _check("in PyTorch", forward(x), want)
-    return card.seconds(forward, x)
+    return card.seconds(forward, x), rounded
 
 
 def _arrays(result: Any) -> list[Any]:
@@ -176,14 +184,14 @@ def main(words: list[str]) -> int:
 
     card, failed = SimulatedCard() if simulated else Card(), False
     print(f"onnxjit {onnxjit.__version__} on {card.name()}\n")
-    print("| Model | Batch | onnxjit, ms | An inference uses | Speed | Target | Verdict |")
-    print("| --- | ---: | ---: | ---: | ---: | ---: | --- |")
+    print("| Model | Batch | onnxjit, ms | An inference uses | Speed | Target | Verdict | x TF32 |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: | --- | ---: |")
     for job in wanted:
         try:
             for row in measure(job, card):
                 print(f"| {job.name} | {row} |", flush=True)
         except Exception as error:
             traceback.print_exc()
-            print(f"| {job.name} | | | | | | failed: {error!r} |", flush=True)
+            print(f"| {job.name} | | | | | | failed: {error!r} | |", flush=True)
             failed = True
     return int(failed)
