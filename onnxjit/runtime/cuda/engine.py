@@ -14,6 +14,7 @@ import numpy as np
 from onnxjit.codegen.cuda.library import SIMULATED
 from onnxjit.codegen.cuda.steps import WITHOUT_KERNELS
 from onnxjit.codegen.kernel import Kernel
+from onnxjit.errors import DeviceError
 from onnxjit.ir.graph import Node, Primitive, Value
 from onnxjit.ir.types import Array, DType
 from onnxjit.runtime.cuda.arrays import DeviceArray, Library, borrow
@@ -93,7 +94,11 @@ class GpuEngine(Engine):
     def empty(self, library: Library | None, shape: tuple[int, ...], dtype: DType) -> Any:
         if library is None:
             return np.empty(shape, dtype)
-        return self.borrow(library.empty(shape, dtype), library, "an output")
+        try:
+            array = library.empty(shape, dtype)
+        except Exception as error:  # each library has its own way to say that the card is full
+            raise DeviceError(f"An output cannot be allocated on the GPU: {error}") from error
+        return self.borrow(array, library, "an output")
 
     def to_host(self, item: Any) -> Any:
         if not isinstance(item, DeviceArray):

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from onnxjit import limits
 from onnxjit.codegen.cuda.source import MOST_ELEMENTS, TooLarge
 from onnxjit.errors import DeviceError
+from onnxjit.ir import sizes
 from onnxjit.ir.batches import batch_symbol
 from onnxjit.ir.graph import Graph, Node, Value, concrete, symbols
 from onnxjit.ir.sizes import Bindings
@@ -45,9 +47,10 @@ class GpuSegment(Segment):
         def run(*inputs: Any) -> list[Any]:
             library = next((x.library for x in inputs if isinstance(x, DeviceArray)), None)
             with self.engine.working() as lanes:
+                parts = chunks(not library)
                 outputs = [self.engine.empty(library, *spec) for spec in specs]
                 turns = itertools.cycle(lanes[:1] if library else lanes)
-                for (rows, plan), lane in zip(chunks(not library), turns, strict=False):
+                for (rows, plan), lane in zip(parts, turns, strict=False):
                     arrays = [x[rows] if rows else x for x in (*inputs, *outputs)]
                     self._carry_out(plan, lane, arrays, plan.run)
             return outputs
@@ -82,6 +85,9 @@ class GpuSegment(Segment):
     def _chunks(self, bindings: Bindings, from_host: bool) -> list[tuple[slice | None, Plan]]:
         """The whole call if it fits, and otherwise a power of two of its rows at a time."""
         batch, engine = self._batch, self.engine
+        if from_host:
+            needed = sum(value.tensor.nbytes for value in self.outputs)
+            limits.check_memory(sizes.evaluate(needed, bindings))
         if batch is None:
             return [(None, self._plan(bindings) or self._too_large())]
         # Two lanes may need this, and the card has other users.

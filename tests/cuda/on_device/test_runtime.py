@@ -147,6 +147,15 @@ def test_a_small_card(monkeypatch):
     assert function([1, 2]) == 3
 
 
+@pytest.mark.parametrize(
+    ("place", "error"), [(np.array, onnxjit.InputError), (cuda.to_device, onnxjit.DeviceError)]
+)
+def test_an_output_too_large_to_allocate(place, error):
+    outer = parse("(float[N, 1] x) => (y) { y = Mul(x, w) }", w=normal(1 << 20))
+    with pytest.raises(error, match="allocate"):
+        onnxjit.compile(outer, device="cuda")(place(normal(1 << 20, 1)))
+
+
 def test_a_tensor_too_large_to_index():
     text = """(float[N, 1] x) => (y) {
         t = Transpose(x) p = Mul(x, t) s = CumSum(p, a) y = ReduceMax(s)
