@@ -102,7 +102,7 @@ class DirectWriter:
             source,
             *("high - low", "remaining", self.taps, self.depth),
             *(listing, PITCH, 1, self.index(group * self.depth)),
-            *(weights, stride, held),
+            *(weights, stride, held, tile.lanes),
             *self.epilogue.streams(self.counter, self.at, tile.dtype),
             weights=packed,
             ragged=not packed and self.columns % tile.lanes != 0,

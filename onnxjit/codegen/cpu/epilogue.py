@@ -66,7 +66,7 @@ class Epilogue:
 
         A panel has `remaining` columns, or a tile's width if that is less. All have `columns`.
         """
-        source, lanes = self._source, tile.lanes & -tile.lanes  # LLVM wants a power of two
+        source, lanes = self._source, tile.panel & -tile.panel  # LLVM wants a power of two
         end = str(tile.lanes) if columns % tile.lanes == 0 else f"minimum(remaining, {tile.lanes})"
         with source.block(f"for lane in range(0, {end}, {lanes})"):
             active = str(lanes)

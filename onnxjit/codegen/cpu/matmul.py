@@ -90,7 +90,8 @@ class MatMulWriter:
             source,
             *("high - low", "remaining", 1, depth),
             *(a, 0, pitch, index(self._matrix(self.a, pitch) + self.top * pitch)),
-            *(f"advance({b or self._view(self.b).name}, {index(b_at)})", b_stride, self.held),
+            *(f"advance({b or self._view(self.b).name}, {index(b_at)})", b_stride),
+            *(self.held, lanes),
             *(
                 self.epilogue.streams(self.counter, self.at, self.tile.dtype)
                 if cold

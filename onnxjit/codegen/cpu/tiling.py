@@ -94,11 +94,9 @@ class Tile(NamedTuple):
             FETCH=weights * self.dtype.itemsize > MOST_CACHED_BYTES,
         )
         a, b = INT64 if listed else self.dtype, self.dtype
-        pointees = (None, None, None, None, a, None, None, None, b, None, b, b, None, b, None)
+        pointees = (None, None, None, None, a, None, None, None, *[b, None] * 4)
         chunk = CHUNK_BYTES // (self.panel * self.dtype.itemsize)
-        dense = template.and_(
-            ROWS=self.rows, PITCH=self.lanes, RAGGED=ragged, DEPTH=depth, CHUNK=chunk
-        )
+        dense = template.and_(ROWS=self.rows, RAGGED=ragged, DEPTH=depth, CHUNK=chunk)
         routine = source.routine(dense.routine("tile", "multiply", pointees), "multiply")
         if self.panels > 1:
             sparse = template.and_(PANELS=self.panels, MOST_ROWS=MOST_ROWS)

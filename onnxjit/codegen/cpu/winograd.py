@@ -138,7 +138,7 @@ class WinogradWriter:
                 *("high - low", tile.lanes, 1, self.inputs),
                 *(self.planes, 0, self.row, f"{self.in_pitch} * point"),
                 *(f"advance({packed}, {at})", tile.lanes),
-                f"advance({self.products}, {self.out_pitch} * point)",
+                *(f"advance({self.products}, {self.out_pitch} * point)", tile.lanes),
                 *NO_STREAMS,
                 weights=spread.size,
             )

@@ -65,6 +65,7 @@ def multiply(
     b: Any,
     b_stride: int,
     product: Any,
+    pitch: int,
     result: Any,
     result_stride: int,
     other: Any,
@@ -78,7 +79,7 @@ def multiply(
         for at in range(0, PANELS * LANES, LANES):
             invoke(
                 dense, rows, LANES, taps, depth, a, tap_pitch, row_stride, offset,
-                advance(b, at * taps * depth), b_stride, advance(product, at),
+                advance(b, at * taps * depth), b_stride, advance(product, at), pitch,
                 advance(result, at), result_stride, advance(other, at), other_stride,
             )  # fmt: skip
         return 0
@@ -101,7 +102,7 @@ def multiply(
                     )
                     fetch(advance(other, row * other_stride), PANELS * LANES * (other_stride > 0))
                 terms, mask = advance(row_start(starts, row_stride, row, b), offset + k), masks[row]
-                sums = advance(product, row * PANELS * LANES)
+                sums = advance(product, row * pitch)
                 total = (
                     load_tile(sums, LANES, PANELS, LANES) if resume else zero_tile(b, PANELS, LANES)
                 )

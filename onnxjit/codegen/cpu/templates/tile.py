@@ -27,7 +27,6 @@ from onnxjit.codegen.cpu.simd import (
 
 ROWS = 6
 LANES = 64
-PITCH = 64  # between the rows of the product
 LINE = 16  # elements in a cache line
 RAGGED = False  # whether the panel may end before the tile does
 DEPTH = 0  # of a tap, if it is short enough to unroll
@@ -37,9 +36,9 @@ CHUNK = 96  # steps of the sum, at most
 
 @njit(inline="always")
 def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, fetch: Any) -> int:
-    taps, tap_pitch, depth, row_stride, offset, b_stride, columns = layout
+    taps, tap_pitch, depth, row_stride, offset, b_stride, columns, out_stride = layout
     ahead, pace, half = fetch
-    total = load_tile(out, PITCH, height, LANES) if resume else zero_tile(out, height, LANES)
+    total = load_tile(out, out_stride, height, LANES) if resume else zero_tile(out, height, LANES)
     for tap in range(taps):
         rows, k = advance(a, tap * tap_pitch), offset
         while k != offset + (DEPTH if DEPTH else depth):  # a range would keep a second counter
@@ -49,7 +48,7 @@ def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, f
                 prefetch(ahead, half)
                 ahead = advance(ahead, pace)
             b, k = advance(b, b_stride), k + 1
-    store_tile(out, PITCH, total)
+    store_tile(out, out_stride, total)
     return height
 
 
@@ -79,6 +78,7 @@ def multiply(
     b: Any,
     b_stride: int,
     product: Any,
+    pitch: int,
     result: Any,
     result_stride: int,
     other: Any,
@@ -94,14 +94,14 @@ def multiply(
     for tap in range(0, taps, most_taps):
         for k in range(0, maximum(depth, 1), most):
             count, length = minimum(most_taps, taps - tap), minimum(most, depth - k)
-            layout = count, tap_pitch, length, row_stride, offset + k, b_stride, columns
+            layout = count, tap_pitch, length, row_stride, offset + k, b_stride, columns, pitch
             chunk, resume = advance(b, (tap * depth + k) * b_stride), tap + k > 0
             row, ahead = 0, advance(chunk, count * length * b_stride)
             half = count * length * b_stride >> 1
             while row < rows:
                 top, out = (
                     advance(a, tap * tap_pitch + row * row_stride),
-                    advance(product, row * PITCH),
+                    advance(product, row * pitch),
                 )
                 if not resume:
                     fetch_rows(result, result_stride, row)
