@@ -5,6 +5,7 @@ Compiling is Python, so threads would gain nothing by sharing it, and expression
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import threading
@@ -16,6 +17,7 @@ from typing import TextIO, TypeVar
 Item = TypeVar("Item")
 
 QUIET_SECONDS, TICK_SECONDS = 1.0, 0.2
+YOUNG_OBJECTS = 50_000  # between collections; at Python's default they take a tenth of a compile
 _ERASE = "\r\x1b[K"
 
 _turn = threading.RLock()
@@ -31,9 +33,12 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit half a compile
 def compiling(phase: str) -> Iterator[None]:
     with _turn, _shown(sys.stderr) if not _phases and _is_terminal(sys.stderr) else nullcontext():
         _phases.append(phase)
+        young, *older = gc.get_threshold()
+        gc.set_threshold(young and max(young, YOUNG_OBJECTS), *older)
         try:
             yield
         finally:
+            gc.set_threshold(young, *older)
             _phases.pop()
 
 

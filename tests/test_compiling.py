@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 import os
 import sys
@@ -64,3 +65,16 @@ def test_only_a_long_compile_on_a_terminal_shows_progress(
         assert "onnxjit: " in printed.err and printed.err.endswith("\r\x1b[K")
     else:
         assert not printed.err
+
+
+@pytest.mark.parametrize(("young", "meanwhile"), [(700, 50_000), (10**6, 10**6), (0, 0)])
+def test_collections_are_rarer_only_while_compiling(young, meanwhile):
+    before = gc.get_threshold()
+    gc.set_threshold(young)
+    try:
+        with pytest.raises(KeyError), compiling.compiling("outer"), compiling.compiling("inner"):
+            assert gc.get_threshold()[0] == meanwhile
+            raise KeyError
+        assert gc.get_threshold() == (young, *before[1:])
+    finally:
+        gc.set_threshold(*before)
