@@ -90,3 +90,16 @@ def test_a_small_network_is_one_kernel():
     for rows in 1, 5, 47, 200:
         x = normal(rows, 20)
         np.testing.assert_allclose(run(model, x=x), np.tanh(x.astype(float) @ w) @ v, atol=3e-5)
+
+
+def test_a_small_network_skips_zeros_within_its_one_kernel():
+    w, v = normal(20, 70), normal(70, 128) / 30
+    model = parse(
+        "(float[N, 20] x) => (y) { a = MatMul(x, w) b = Relu(a) y = MatMul(b, v) }", w=w, v=v
+    )
+    ((launch,),) = steps(*optimized(model).nodes, {})
+    assert any("MOST_NONZERO" in kernel.source for kernel in launch.kernels) == machine.AVX2
+    for rows in 1, 47, 200:
+        x = normal(rows, 20)
+        want = np.maximum(x.astype(float) @ w, 0) @ v
+        np.testing.assert_allclose(run(model, x=x), want, atol=1e-5)

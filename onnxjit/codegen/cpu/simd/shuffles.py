@@ -93,9 +93,12 @@ def as_bits(mask: Any) -> Typed:
     return types.int64, emit
 
 
-lowest_bit = lanewise(
-    lambda x: x.holding(call(x.builder, "llvm.cttz.i64", I64, x.value, ir.IntType(1)(1)))
-)  # of a word that has one
+@lanewise
+def lowest_bit(word: Reg) -> Reg:
+    """The place of the lowest 1, which there must be."""
+    return word.holding(call(word.builder, "llvm.cttz.i64", I64, word.value, ir.IntType(1)(1)))
+
+
 count_bits = lanewise(lambda x: x.intrinsic("ctpop"))
 
 
