@@ -15,7 +15,9 @@ from onnxjit.ir.types import INT64, Array, DType
 
 MOST_ROWS = 72  # in a block; a multiple of every tile's height
 MOST_CACHED_BYTES = 1 << 16  # of weights that are not worth fetching ahead
-CHUNK_BYTES = 24 << 10  # of weights, which share the first-level cache with a tile's rows
+# Of weights, which share the first-level cache with a tile's rows. Zen's second level keeps up
+# with the widest tiles, so there a longer chunk only saves putting sums down and picking them up.
+CHUNK_BYTES = (96 if machine.ZEN and machine.AVX512 else 24) << 10
 PICOSECONDS = 140  # for one vector's multiply-add
 SPARSE_VECTORS = 8  # of a row that goes alone
 WEIGHT_ROWS = 5  # reading the weights takes about as long as multiplying so many rows

@@ -5,8 +5,8 @@ once for all the layers and models that use a tile shape.
 
 The sum runs over taps, and within a tap over `depth` adjacent elements of each row. For a
 convolution, `a` lists the address of each row at each tap, so borders and strides are free here.
-A matrix has one tap. The sum goes in chunks, whose weights stay in the first-level cache from tile
-to tile. While one is multiplied the next is fetched, which hides most of the wait for memory.
+A matrix has one tap. The sum goes in chunks, whose weights stay in cache from tile to tile.
+While one is multiplied the next is fetched, which hides most of the wait for memory.
 """
 
 from typing import Any
