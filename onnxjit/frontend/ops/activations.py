@@ -88,7 +88,8 @@ def gelu(x: Tensor, *, approximate: str) -> Tensor:
 @operator("Softmax", since=13)
 def softmax(x: Tensor, *, axis: int) -> Tensor:
     powers = (x - x.max(axis, keepdims=True)).exp()
-    return powers / powers.sum(axis, keepdims=True)
+    # The sum is at least 1, so its reciprocal is safe, and one division serves the whole row.
+    return powers * powers.sum(axis, keepdims=True).map(lambda total: 1 / total)
 
 
 @operator("LogSoftmax", since=13)
