@@ -104,3 +104,19 @@ def test_threads_that_cannot_start_only_cost_time():
         print(np.array_equal(*(onnxjit.compile(NETWORK, threads=n)(x) for n in (1, 4))))
     """
     assert processes.run(script) == ["True"]
+
+
+def test_a_call_lets_other_threads_run_and_they_do_not_block_exit():
+    script = """
+        import threading
+        from tests.runtime.test_threads import NETWORK
+        function, x = onnxjit.compile(NETWORK, threads=1), normal(300, 64)
+        function(x)
+        sys.setswitchinterval(1e4)  # so that only a call hands the interpreter over
+        def serve():
+            while True:
+                function(x)
+        threading.Thread(target=serve, daemon=True).start()
+        print(function(x).shape[0])
+    """
+    assert processes.run(script) == ["300"]

@@ -176,7 +176,7 @@ class _Plan:
         out, segment = self._out, self._segment
         # numba neither caches nor pickles code that calls through a pointer of ctypes, which is
         # just as well, since every address here holds in this process only.
-        drive = out.bring(ctypes.cast(segment.engine.drive, _DRIVE))
+        drive = out.bring(_DRIVE(segment.engine.driver))
         out.lines += [
             f"step = data_of(table) + {8 * native.PLAN_HEADER}",
             f"while step > 0: step = {drive}(step, 0, workspace)",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from onnxjit.codegen.kernel import Kernel
 from onnxjit.ir.graph import Node, Value
 from onnxjit.ports import Port
 from onnxjit.runtime.cpu import native
+from onnxjit.runtime.cpu.methods import builtin_method
 from onnxjit.runtime.cpu.plan import Workspace
 from onnxjit.runtime.cpu.segment import CpuSegment
 from onnxjit.runtime.cpu.threads import POOL
@@ -19,8 +19,6 @@ from onnxjit.runtime.engine import Engine, Optimizer
 from onnxjit.runtime.program import Specializer
 
 _NATIVE = Path(native.__file__).read_text("utf-8")
-# Unlike PYFUNCTYPE, this lets go of the GIL for the length of the call.
-_DRIVE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
 
 
 class CpuEngine(Engine):
@@ -29,7 +27,8 @@ class CpuEngine(Engine):
         self.strict = strict
         self.threads = threads
         self._use_cache = use_cache
-        self.drive = _DRIVE(self._native("drive"))
+        self.driver = self._native("drive")
+        self.drive = builtin_method(self._native("enter"), self.driver)
         self.serve = self._native("serve") if threads > 1 else 0
         self.idle: list[Workspace] = []  # a call takes one out, so concurrent calls never share
 

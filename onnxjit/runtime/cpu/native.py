@@ -1,4 +1,4 @@
-"""The two functions that run outside Python: the driver of a plan, and a worker's loop.
+"""What runs outside Python: the driver of a plan, the way into it, and a worker's loop.
 
 This module is compiled like a kernel, and imported for the layouts below, which count 64-bit words.
 
@@ -21,8 +21,12 @@ from onnxjit.codegen.cpu.simd.system import (
     atomic_swap,
     call_kernel,
     compare_and_swap,
+    enter_python,
+    from_python,
+    leave_python,
     relax,
     release,
+    to_python,
     words_at,
 )
 
@@ -129,6 +133,16 @@ def drive(address: int, arrays: int, workspace: int) -> int:
                 return -address_of(step)
         step = words_at(address_of(step) + onward)
     return 0
+
+
+def enter(driver: int, arguments: int, count: int) -> int:
+    """`drive` as a built-in method of its address. It takes and gives Python objects."""
+    given, entry = words_at(arguments), from_python(driver)
+    address, workspace = from_python(given[0]), from_python(given[2])
+    state = leave_python()
+    onward = call_kernel(entry, address, given[1], workspace, 0)
+    enter_python(state)
+    return to_python(onward)
 
 
 def serve(pool_address: int, thread: int, forever: int) -> int:

@@ -1,4 +1,4 @@
-"""Calls between kernels, and what the thread pool needs: atomics and a little of Python's C API."""
+"""Calls between kernels, and what the driver needs: atomics and a little of Python's C API."""
 
 from __future__ import annotations
 
@@ -102,6 +102,25 @@ def relax(pointer: Any) -> Typed:
         base.builder.asm(ir.FunctionType(ir.VoidType(), []), instruction, "", [], side_effect=True)
 
     return types.void, emit
+
+
+def _python(name: str) -> Any:
+    """A function of Python's C API. Pointers and integers alike go in and come out as words."""
+
+    def emit(*words: Reg) -> ir.Value:
+        return call(words[0].builder, name, I64, *(word.value for word in words))
+
+    return builtin(lambda *words: (types.int64, emit))
+
+
+from_python, to_python = _python("PyLong_AsLongLong"), _python("PyLong_FromLongLong")
+enter_python = _python("PyEval_RestoreThread")
+
+
+@builtin
+def leave_python() -> Typed:
+    """Lets go of the interpreter lock, and gives what `enter_python` needs to take it again."""
+    return types.int64, lambda builder: call(builder, "PyEval_SaveThread", I64)
 
 
 @builtin
