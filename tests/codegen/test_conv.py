@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 from onnxjit.codegen.cpu import machine
-from onnxjit.codegen.cpu.conv import DirectWriter
-from onnxjit.codegen.cpu.depthwise import DepthwiseWriter, is_depthwise
+from onnxjit.codegen.cpu.conv import DirectWriter, direct_launch
+from onnxjit.codegen.cpu.depthwise import depthwise_launch, is_depthwise
+from onnxjit.codegen.cpu.lanes import VOCABULARY
 from onnxjit.codegen.cpu.winograd import WinogradWriter, patch_side
+from onnxjit.codegen.source import Source
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.builder import make_node
 from onnxjit.ir.conv import Conv, Window
@@ -80,7 +82,7 @@ def test_direct_and_depthwise(windows, channels, constant, dtype, seed):
     groups, inputs, outputs = channels
     w = normal(*(window.taps for window in windows), inputs, groups * outputs, dtype=dtype)
     node, rng = conv_node(w, windows, groups, constant), np.random.default_rng(seed)
-    launch = (DepthwiseWriter if is_depthwise(node) else DirectWriter)(node, {}).launch()
+    launch = (depthwise_launch if is_depthwise(node) else direct_launch)(node, {})
     for batch in 0, 1, 3:
         sides = [window.span + rng.integers(60 // len(windows) ** 2) for window in windows]
         x = normal(batch, *sides, groups * inputs, dtype=dtype)
@@ -102,22 +104,23 @@ def test_small_groups_share_a_vector(groups, size, along, width):
     w, x = normal(3, along.taps, size, groups * size), normal(2, 9, width, groups * size)
     node = conv_node(w, [SAME, along], groups, sides=x.shape[1:3])
     assert is_depthwise(node)
-    assert error(node, DepthwiseWriter(node, {}).launch(), x, w) < 1e-5
+    assert error(node, depthwise_launch(node, {}), x, w) < 1e-5
 
 
 @pytest.mark.parametrize("inputs", [40, 700], ids=["several taps a chunk", "several chunks a tap"])
 def test_sums_longer_than_a_chunk(inputs):
     w = normal(3, 3, inputs, 20)
     node = conv_node(w, [SAME, SAME])
-    assert error(node, DirectWriter(node, {}).launch(), normal(1, 5, 7, inputs), w) < 1e-5
+    assert error(node, direct_launch(node, {}), normal(1, 5, 7, inputs), w) < 1e-5
 
 
 def test_taps_that_lie_end_to_end_across_axes():
     w, windows = normal(3, 1, 2, 9), [Window(3, 2), Window(1)]
     node = conv_node(w, windows, sides=[11, 1])
-    writer = DirectWriter(node, {})
+    source = Source(VOCABULARY, {})
+    writer = DirectWriter(node, source, source.view, source.view(node.output))
     assert (writer.taps, writer.depth) == (1, 6)
-    assert error(node, writer.launch(), normal(2, 11, 1, 2), w) < 1e-5
+    assert error(node, direct_launch(node, {}), normal(2, 11, 1, 2), w) < 1e-5
 
 
 @pytest.mark.parametrize(
@@ -182,7 +185,7 @@ def test_skipping_zeros_changes_no_bit(windows, groups, depth, cut):
     x, results = normal(2, 7, 9, depth * groups), []
     for is_sparse in False, True:
         node = conv_node(w, windows, groups, is_sparse=is_sparse)
-        launch = DirectWriter(node, {}).launch()
+        launch = direct_launch(node, {})
         assert ("skipping zeros" in launch.strategy) == is_sparse
         results += run_launches(node, [launch], np.where(x > cut, x, 0))
     np.testing.assert_array_equal(*results)

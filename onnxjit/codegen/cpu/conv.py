@@ -8,19 +8,20 @@ on from one line of the image to the next, so no width wastes them.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from onnxjit.codegen import render
-from onnxjit.codegen.cpu.epilogue import Epilogue
+from onnxjit.codegen.cpu.epilogue import NO_STREAMS, Epilogue
 from onnxjit.codegen.cpu.lanes import VOCABULARY, LaneRenderer
 from onnxjit.codegen.cpu.pieces import Pieces
 from onnxjit.codegen.cpu.tiling import MOST_ROWS, Tile
 from onnxjit.codegen.kernel import Launch
 from onnxjit.codegen.placement import Places
 from onnxjit.codegen.render import Counters
-from onnxjit.codegen.source import Source
+from onnxjit.codegen.source import Source, View
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.conv import Conv, Window
-from onnxjit.ir.graph import Constant, Node, concrete
+from onnxjit.ir.graph import Constant, Node, Value, concrete
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import INT64
 
@@ -29,12 +30,29 @@ PITCH = MOST_ROWS + LISTED
 MOST_UNROLLED = 4  # channels of a first layer
 
 
+def direct_launch(node: Node, places: Places) -> Launch:
+    source = Source(VOCABULARY, places)
+    writer = DirectWriter(node, source, source.view, source.view(node.output, "y"))
+    pieces = Pieces(writer.tile, writer.rows, writer.panels)
+    source.line("listed = 0, 0")
+    with pieces.loop(source):
+        with source.block("if low != listed[0] or high > listed[1]"):
+            source.line("listed = low, high")
+            writer.list_addresses()
+        writer.write_panel(cold=True)
+    return pieces.launch(source, "direct convolution", writer.cost)
+
+
 class DirectWriter:
-    def __init__(self, node: Node, places: Places) -> None:
+    """Writes the pixels from `low` to `high`, which count through the batch."""
+
+    def __init__(
+        self, node: Node, source: Source, view: Callable[[Value], View], target: View
+    ) -> None:
         assert isinstance(node.op, Conv)
-        self.source = source = Source(VOCABULARY, places)
+        self.source, self._view = source, view
         self.counter = Counters()
-        self.epilogue = Epilogue(node, source, source.view, source.view(node.output, "y"))
+        self.epilogue = Epilogue(node, source, view, target)
         self.x, self.w = node.inputs[:2]
         self.pixels = node.output.shape[:-1]
         self.at = sizes.unravel(self.counter("row"), self.pixels)
@@ -43,7 +61,7 @@ class DirectWriter:
         self.groups, self.columns = node.op.groups, outputs // node.op.groups
         self.tile = Tile.best(self.columns, self.x.dtype)
 
-        self.image = source.view(self.x)
+        self.image = view(self.x)
         packed = node.op.groups == 1 and self.image.shape == self.x.shape
         self.windows = list(node.op.windows)
         for axis in reversed(range(len(self.windows))):
@@ -58,62 +76,58 @@ class DirectWriter:
         if node.op.is_sparse:
             self.tile = self.tile.skipping_zeros(self.depth, self.columns)
         self.taps = math.prod(window.taps for window in self.windows)
+        self.rows = sizes.product(self.pixels)
+        self.panels = self.groups * -(-self.columns // self.tile.lanes)
+        self.cost = self.tile.cost(self.rows, self.panels, self.taps * self.depth)
+
+        self.listing = source.reserve("listing", self.taps * PITCH, INT64)
+        self.held = source.reserve("held", MOST_ROWS * self.tile.lanes, self.x.dtype)
+        blank = max(self.channels, self.depth)
+        self.zeros = source.reserve("zeros", blank + LISTED, self.x.dtype)
+        with source.block(f"for at in range(0, {blank}, {LISTED})"):
+            source.line(f"store({self.zeros}, at, 0, {LISTED})")
 
     def index(self, size: Size) -> str:
         return render.Renderer(self.source, self.counter.names).index(size)
 
-    def launch(self) -> Launch:
-        source, tile, rows = self.source, self.tile, sizes.product(self.pixels)
-        panels = -(-self.columns // tile.lanes)
-        pieces = Pieces(tile, rows, self.groups * panels)
-        group, panel = sizes.unravel(self.counter("panel"), (self.groups, panels))
-        listing = source.reserve("listing", self.taps * PITCH, INT64)
-        blank = max(self.channels, self.depth)
-        zeros = source.reserve("zeros", blank + LISTED, tile.dtype)
-        with source.block(f"for at in range(0, {blank}, {LISTED})"):
-            source.line(f"store({zeros}, at, 0, {LISTED})")
+    def write_all_panels(self) -> None:
+        self.list_addresses()
+        with self.source.block(f"for panel in range({self.panels})"):
+            self.write_panel(cold=False)
 
-        source.line("listed = 0, 0")
-        with pieces.loop(source):
-            with source.block("if low != listed[0] or high > listed[1]"):
-                source.line("listed, pixel = (low, high), low")
-                self._list_addresses(listing, zeros)
-            source.line(f"column = {self.index(group * self.columns + panel * tile.lanes)}")
-            source.line(f"remaining = {self.index(self.columns - panel * tile.lanes)}")
-            self._multiply(listing, *self._weights(group * panels + panel), group)
-
-        cost = tile.cost(rows, self.groups * panels, self.taps * self.depth)
-        return pieces.launch(source, "direct convolution", cost)
-
-    def _weights(self, panel: Size) -> tuple[str, int]:
-        """A pointer to the panel's weights, and the distance between their rows."""
-        source, tile, length = self.source, self.tile, self.taps * self.depth
-        if not isinstance(self.w, Constant):
-            return f"advance({source.view(self.w).name}, column)", self.groups * self.columns
-        by_group = self.w.array.reshape(length, self.groups, self.columns).transpose(1, 0, 2)
-        packed = source.pointer(tile.pack(by_group), "w")
-        return f"advance({packed}, {self.index(panel * length * tile.lanes)})", tile.panel
-
-    def _multiply(self, listing: str, weights: str, stride: int, group: Size) -> None:
-        source, tile = self.source, self.tile
-        held = source.reserve("held", MOST_ROWS * tile.lanes, tile.dtype)
+    def write_panel(self, cold: bool) -> None:
+        """Number `panel`, counted through the groups. A `cold` result is not in cache."""
+        source, tile, number = self.source, self.tile, self.counter("panel")
+        group, panel = sizes.unravel(number, (self.groups, self.panels // self.groups))
+        source.line(f"column = {self.index(group * self.columns + panel * tile.lanes)}")
+        source.line(f"remaining = {self.index(self.columns - panel * tile.lanes)}")
         packed = self.w.array.size if isinstance(self.w, Constant) else 0
         tile.multiply(
             source,
             *("high - low", "remaining", self.taps, self.depth),
-            *(listing, PITCH, 1, self.index(group * self.depth)),
-            *(weights, stride, held, tile.lanes),
-            *self.epilogue.streams(self.counter, self.at, tile.dtype),
+            *(self.listing, PITCH, 1, self.index(group * self.depth)),
+            *(*self._weights(number), self.held, tile.lanes),
+            *(self.epilogue.streams(self.counter, self.at, tile.dtype) if cold else NO_STREAMS),
             weights=packed,
             ragged=not packed and self.columns % tile.lanes != 0,
             listed=True,
             depth=self.depth * (self.depth <= MOST_UNROLLED),
         )
-        self.epilogue.write_rows(self.counter, self.at, held, tile, self.columns)
+        self.epilogue.write_rows(self.counter, self.at, self.held, tile, self.columns)
 
-    def _list_addresses(self, listing: str, zeros: str) -> None:
+    def _weights(self, panel: Size) -> tuple[str, int]:
+        """A pointer to the panel's weights, and the distance between their rows."""
+        source, tile, length = self.source, self.tile, self.taps * self.depth
+        if not isinstance(self.w, Constant):
+            return f"advance({self._view(self.w).name}, column)", self.groups * self.columns
+        by_group = self.w.array.reshape(length, self.groups, self.columns).transpose(1, 0, 2)
+        packed = source.pointer(tile.pack(by_group), "w")
+        return f"advance({packed}, {self.index(panel * length * tile.lanes)})", tile.panel
+
+    def list_addresses(self) -> None:
         """Goes along one line of the image at a time, where addresses are evenly spaced."""
-        source, x = self.source, self.x
+        source, x, listing, zeros = self.source, self.x, self.listing, self.zeros
+        source.line("pixel = low")
         with source.block("while pixel < high"):
             at = []
             for axis, index in enumerate(sizes.unravel(self.counter("pixel"), self.pixels)):

@@ -10,23 +10,32 @@ import functools
 import itertools
 import math
 import operator
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from onnxjit.codegen import render
 from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.epilogue import Epilogue
 from onnxjit.codegen.cpu.lanes import VOCABULARY
 from onnxjit.codegen.cpu.tiling import PICOSECONDS, Tile
-from onnxjit.codegen.kernel import Launch
+from onnxjit.codegen.kernel import ALIGNMENT, Launch
 from onnxjit.codegen.placement import Places
-from onnxjit.codegen.source import Source
+from onnxjit.codegen.source import Source, View
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.conv import Conv, Window
-from onnxjit.ir.graph import Node, concrete
+from onnxjit.ir.graph import Node, Value, concrete
 from onnxjit.ir.sizes import Size
 
 RUNS, BAND = 16, 256  # runs and channels in one item of work, so that one line divides too
 TYPICAL_WIDTH = 20  # of a map whose size only the call knows
 MOST_UNROLLED = 7  # products for one pixel from one line of the kernel
+
+
+class Stream(NamedTuple):
+    """Memory to fetch while a line is made."""
+
+    pointer: str
+    each: int  # elements for one pixel of that line
 
 
 def is_depthwise(node: Node) -> bool:
@@ -36,47 +45,89 @@ def is_depthwise(node: Node) -> bool:
     return groups > 1 and 0 < depth < native and native % depth == 0 and outputs == groups * depth
 
 
+def depthwise_launch(node: Node, places: Places) -> Launch:
+    source = Source(VOCABULARY, places)
+    writer = DepthwiseWriter(node, source, source.view, source.view(node.output, "y"))
+    *lines, width, _ = node.output.shape
+    length, channels = RUNS * writer.tile.rows, writer.channels
+    grid = *lines, sizes.ceil_divide(width, length), -(-channels // BAND)
+    with source.block("for item in range(start, stop)"):
+        index = render.Renderer(source, writer.counter.names).index
+        *at, part, band = sizes.unravel(writer.counter("item"), grid)
+        line = [source.let("at", index(place)) for place in at]
+        source.line(f"low = {index(part * length)}")
+        source.line(f"high = minimum(low + {length}, {source.size(width)})")
+        source.line(f"near = {index(band * BAND)}")
+        streams = writer.streams(line, [node])
+        writer.write(line, "low, high", f"near, minimum(near + {BAND}, {channels})", streams)
+    strategy = f"depthwise convolution in {writer.tile}"
+    return Launch(*source.finish(), strategy, sizes.product(grid), writer.cost, 1, source.scratch)
+
+
 class DepthwiseWriter:
-    def __init__(self, node: Node, places: Places) -> None:
+    def __init__(
+        self, node: Node, source: Source, view: Callable[[Value], View], target: View
+    ) -> None:
+        """A view of the input that lacks the batch axis is a ring of its latest lines."""
         assert isinstance(node.op, Conv)
-        self.source = source = Source(VOCABULARY, places)
+        self.source, self.view = source, view
         self.counter = render.Counters()
-        self.epilogue = Epilogue(node, source, source.view, source.view(node.output, "y"))
+        self.epilogue = Epilogue(node, source, view, target)
         self.x, self.w, self.windows = node.inputs[0], node.inputs[1], node.op.windows
         *self.taps, self.depth, self.channels = concrete(self.w.shape, {})
-        *self.lines, self.width, _ = node.output.shape
+        self.width = node.output.shape[-2]
 
         width = self.width if isinstance(self.width, int) else TYPICAL_WIDTH
         lengths = range(1, machine.REGISTERS // 4 + 1)
         run = min(lengths, key=lambda length: -(-width // length) * (length + 2))
-        self.tile = Tile(run, machine.VECTOR_BYTES // self.x.dtype.itemsize, self.x.dtype)
-        self.zeros = source.reserve("zeros", self.tile.lanes, self.x.dtype)
-
-    def launch(self) -> Launch:
-        source, (run, lanes, *_) = self.source, self.tile
-        grid = *self.lines, sizes.ceil_divide(self.width, RUNS * run), -(-self.channels // BAND)
+        lanes = machine.VECTOR_BYTES // self.x.dtype.itemsize
+        self.tile = Tile(run, lanes, self.x.dtype)
+        vectors = sizes.product(node.output.shape[:-1]) * -(-self.channels // lanes)
+        self.cost = vectors * (math.prod(self.taps) * self.depth + 16) * PICOSECONDS
+        self.zeros = source.reserve("zeros", lanes, self.x.dtype)
         source.line(f"store({self.zeros}, 0, 0, {lanes})")
         source.line(f"sums = local({run * lanes}, {self.zeros})")
-        with source.block("for item in range(start, stop)"):
-            index = render.Renderer(source, self.counter.names).index
-            *at, part, band = sizes.unravel(self.counter("item"), grid)
-            line = [self.counter(source.let("at", index(place))) for place in at]
-            source.line(f"low = {index(part * RUNS * run)}")
-            source.line(f"high = minimum(low + {RUNS * run}, {source.size(self.width)})")
-            source.line(f"near = {index(band * BAND)}")
-            source.line(f"far = minimum(near + {BAND}, {self.channels})")
-            with (
-                source.block(f"for left in range(low, high, {run})"),
-                source.block(f"for column in range(near, far, {lanes})"),
-            ):
-                source.line(f"remaining = {self.channels} - column")
-                self._sum(line)
-                self._finish(line)
 
-        vectors = sizes.product(self.lines) * self.width * -(-self.channels // lanes)
-        cost = vectors * (math.prod(self.taps) * self.depth + 16) * PICOSECONDS
-        strategy = f"depthwise convolution in {run} x {lanes} tiles"
-        return Launch(*source.finish(), strategy, sizes.product(grid), cost, 1, source.scratch)
+    def streams(self, line: Sequence[str], stages: Sequence[Node]) -> list[Stream]:
+        """What the next line is the first to read and to write, of the maps around `stages`.
+
+        A tile hops between pixels and lines, in an order that the processor does not foresee.
+        """
+        downward = [s.op.windows[0] for s in reversed(stages) if isinstance(s.op, Conv)]
+        streams = []
+        for value, windows in (stages[0].inputs[0], downward), (stages[-1].output, []):
+            view, channels = self.view(value), value.shape[-1]
+            if len(line) == 2 and view.shape == value.shape and isinstance(channels, int):
+                image, lowest = map(self.counter, line)
+                for window in windows:
+                    lowest = window.source(lowest, window.taps - 1)
+                start = render.access(view, value.dtype, [image, lowest + 1, 0, 0]).args[0]
+                offset = render.Renderer(self.source, self.counter.names).value(start)
+                pointer = self.source.let("ahead", f"advance({view.name}, {offset})")
+                streams.append(Stream(pointer, channels * math.prod(w.stride**2 for w in windows)))
+        return streams
+
+    def write(self, line: Sequence[str], pixels: str, channels: str, streams: list[Stream]) -> None:
+        """Those ranges of a line, whose place on each earlier axis is in the named variables."""
+        source, at = self.source, list(map(self.counter, line))
+        with (
+            source.block(f"for left in range({pixels}, {self.tile.rows})"),
+            source.block(f"for column in range({channels}, {self.tile.lanes})"),
+        ):
+            source.line(f"remaining = {self.channels} - column")
+            for stream in streams:
+                self._fetch(stream)
+            self._sum(at)
+            self._finish(at)
+
+    def _fetch(self, stream: Stream) -> None:
+        """The tiles of a run share its part of the stream equally."""
+        (run, lanes, dtype, _), (pointer, each) = self.tile, stream
+        step, tiles = ALIGNMENT // dtype.itemsize, -(-self.channels // lanes)
+        share = -(-run * each // (tiles * step)) * step
+        with self.source.block(f"for fetched in range(0, {share}, {step})"):
+            at = f"{each} * left + {share // lanes} * column + fetched"
+            self.source.line(f"prefetch({pointer}, {at})")
 
     def _sum(self, line: list[Size]) -> None:
         source, (run, lanes, dtype, _), depth = self.source, self.tile, self.depth
@@ -89,7 +140,7 @@ class DepthwiseWriter:
         places = [line[0], *map(Window.source, self.windows, line[1:], outer)]
         unrolled = self.taps[-1] * depth <= MOST_UNROLLED
         along = list(range(self.taps[-1])) if unrolled else [inner]
-        renderer, weights = render.Renderer(source, self.counter.names), source.view(self.w).name
+        renderer, weights = render.Renderer(source, self.counter.names), self.view(self.w).name
 
         @functools.cache
         def seen(place: Size) -> str:
@@ -109,8 +160,10 @@ class DepthwiseWriter:
 
     def _pointer(self, renderer: render.Renderer, pixel: list[Size]) -> str:
         """To the tile's channels of an input pixel, or to zeros if there is no such pixel."""
-        image, dtype = self.source.view(self.x), self.x.dtype
-        offset = render.access(image, dtype, [*pixel, self.counter("column")]).args[0]
+        image, dtype, at = self.view(self.x), self.x.dtype, [*pixel, self.counter("column")]
+        if len(image.shape) < len(at):
+            at[1] %= image.shape[0]
+        offset = render.access(image, dtype, at).args[0]
         bounds = zip(map(expr.index, pixel[1:]), self.x.shape[1:-1], strict=True)
         inside = functools.reduce(operator.and_, (at.within(size) for at, size in bounds))
         address = f"address_of({image.name}) + {renderer.value(offset * dtype.itemsize)}"

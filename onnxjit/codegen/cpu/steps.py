@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from onnxjit.codegen.cpu.conv import DirectWriter
-from onnxjit.codegen.cpu.depthwise import DepthwiseWriter, is_depthwise
+from onnxjit.codegen.cpu.chains import Chain
+from onnxjit.codegen.cpu.conv import direct_launch
+from onnxjit.codegen.cpu.depthwise import depthwise_launch, is_depthwise
 from onnxjit.codegen.cpu.forests import forest_step
+from onnxjit.codegen.cpu.lines import LinesWriter
 from onnxjit.codegen.cpu.loops import copy_launch, loop_launch
 from onnxjit.codegen.cpu.matmul import matmul_launch
 from onnxjit.codegen.cpu.rows import rows_launch
@@ -36,6 +38,8 @@ def steps(node: Node, places: Places, strict: bool = False) -> list[Step]:
             return []
         case Map() | Reduce():
             return [(loop_launch(node, places),)]
+        case Chain():
+            return [(LinesWriter(node, places).launch(),)]
         case Rows():
             return [(rows_launch(node, places),)]
         case Concat():
@@ -44,11 +48,11 @@ def steps(node: Node, places: Places, strict: bool = False) -> list[Step]:
         case MatMul():
             return [(matmul_launch(node, places),)]
         case Conv() if is_depthwise(node):
-            return [(DepthwiseWriter(node, places).launch(),)]
+            return [(depthwise_launch(node, places),)]
         case Conv():
-            side = None if strict or node.op.exact else patch_side(node)
-            writer = WinogradWriter(node, places, side) if side else DirectWriter(node, places)
-            return [(writer.launch(),)]
+            if not (strict or node.op.exact) and (side := patch_side(node)):
+                return [(WinogradWriter(node, places, side).launch(),)]
+            return [(direct_launch(node, places),)]
         case Forest():
             return [forest_step(node)]
         case Check(limit):

@@ -33,6 +33,10 @@ _TYPICAL_SIDE = 40  # of a map whose size only the call knows
 _TRANSFORM_STEPS = 7  # for one vector at one point of a patch, in or out
 
 
+def typical_sides(node: Node) -> list[int]:
+    return [size if isinstance(size, int) else _TYPICAL_SIDE for size in node.output.shape[1:3]]
+
+
 def patch_side(node: Node) -> int | None:
     """Of the outputs, or None if a direct convolution should be quicker on one image."""
     op, (x, w) = node.op, node.inputs[:2]
@@ -41,7 +45,7 @@ def patch_side(node: Node) -> int | None:
     plain = all(window[:3] == (taps, stride, 1) for window in op.windows) and op.groups == 1
     if not (plain and len(op.windows) == 2 and x.dtype == FLOAT32 and isinstance(w, Constant)):
         return None
-    sides = [size if isinstance(size, int) else _TYPICAL_SIDE for size in node.output.shape[1:3]]
+    sides = typical_sides(node)
     inputs, outputs = w.array.shape[2:]
     vectors = -(-outputs // machine.LANES)
 

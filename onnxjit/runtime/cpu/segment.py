@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from onnxjit.codegen.cpu.chains import with_chains
 from onnxjit.codegen.cpu.steps import steps
 from onnxjit.codegen.kernel import Address, Argument, Kernel
 from onnxjit.compiling import compiling, counted
@@ -29,7 +30,7 @@ class CpuSegment(Segment):
         self.tasks: list[Task] = []
         self.labels: dict[Label, int] = {}  # the task that follows each
         uses: list[tuple[Node, list[Argument]]] = []
-        for node in self.nodes:
+        for node in with_chains(self.nodes, outputs, engine.threads):
             if isinstance(node.op, Label):
                 self.labels[node.op] = len(self.tasks)
                 uses.append((node, []))

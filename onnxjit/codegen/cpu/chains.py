@@ -1,0 +1,73 @@
+"""Finds the depthwise convolutions that can share a kernel with the products on either side.
+
+The maps between them are the largest in a mobile network. Made and used a line at a time, they stay
+in one core's cache. A GPU has no use for that, so it is no pass.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+from onnxjit.codegen.cpu.depthwise import is_depthwise
+from onnxjit.codegen.cpu.winograd import patch_side, typical_sides
+from onnxjit.ir.builder import merged_origins
+from onnxjit.ir.conv import Conv
+from onnxjit.ir.graph import Constant, Graph, Node, Value
+from onnxjit.ir.loops import Rows
+from onnxjit.ir.matmul import MatMul
+
+MOST_WEIGHT_BYTES = 1 << 17  # of a product that joins, since every line reads them again
+LEAST_WIDTH = 12  # pixels; a shorter line fills tiles badly
+LEAST_LINES = 6  # for each thread, since the lines where two meet are made twice
+
+
+class Chain(Rows):
+    """Rows that are lines of an image, where a stage also reads the lines around its own."""
+
+
+def with_chains(nodes: Sequence[Node], outputs: Sequence[Value], threads: int) -> Iterator[Node]:
+    users, waiting = Graph((), tuple(nodes), ()).users(), deque(nodes)
+
+    def feeds_next(node: Node) -> bool:
+        value = node.output
+        if not waiting or value in outputs or set(users[value]) != {waiting[0]}:
+            return False
+        return value not in waiting[0].inputs[1:]
+
+    while waiting:
+        group = [waiting.popleft()]
+        if _may_lead(group[0]) and feeds_next(group[0]) and _is_middle(waiting[0], threads):
+            group.append(waiting.popleft())
+        if _is_middle(group[-1], threads) and feeds_next(group[-1]) and _may_follow(waiting[0]):
+            group.append(waiting.popleft())
+        yield group[0] if len(group) == 1 else _chain(group)
+
+
+def _may_lead(node: Node) -> bool:
+    if isinstance(node.op, Conv):
+        return _is_light(node.inputs[1]) and not is_depthwise(node) and not patch_side(node)
+    return _may_follow(node)
+
+
+def _is_middle(node: Node, threads: int) -> bool:
+    if not (isinstance(node.op, Conv) and len(node.op.windows) == 2 and is_depthwise(node)):
+        return False
+    height, width = typical_sides(node)
+    return height >= LEAST_LINES * threads and width >= LEAST_WIDTH
+
+
+def _may_follow(node: Node) -> bool:
+    is_product = isinstance(node.op, MatMul) and len(node.inputs[1].shape) == 2
+    return is_product and _is_light(node.inputs[1])
+
+
+def _is_light(weights: Value) -> bool:
+    return isinstance(weights, Constant) and weights.array.nbytes <= MOST_WEIGHT_BYTES
+
+
+def _chain(group: list[Node]) -> Node:
+    made, outputs = {node.output for node in group}, group[-1].outputs
+    inputs = tuple(dict.fromkeys(x for node in group for x in node.inputs if x not in made))
+    op = Chain(2, Graph(inputs, tuple(group), outputs))
+    return Node(op, inputs, outputs, merged_origins(*group))
