@@ -23,4 +23,4 @@ REGISTERS = 32 if AVX512 or ARM else 16
 LANES = VECTOR_BYTES // 4  # of float32
 
 # What memory delivers to a core in the time of one vector's multiply-add, fitted on convolutions.
-BYTES_PER_STEP = 4 if ZEN else 3
+BYTES_PER_STEP = 4 if ZEN else 2

@@ -20,6 +20,8 @@ MOST_CACHED_BYTES = 1 << 16  # of weights that are not worth fetching ahead
 CHUNK_BYTES = (96 if machine.ZEN and machine.AVX512 else 24) << 10
 PICOSECONDS = 140  # for one vector's multiply-add
 SPARSE_VECTORS = 8  # of a row that goes alone
+# Of 64 terms. Skipping the others breaks even near 49 on Zen, and near 32 on Ice Lake.
+MOST_NONZERO = 43 if machine.ZEN else 26
 WEIGHT_ROWS = 5  # reading the weights takes about as long as multiplying so many rows
 
 # Rows and vectors, by the number of registers.
@@ -101,7 +103,9 @@ class Tile(NamedTuple):
         dense = template.and_(ROWS=self.rows, RAGGED=ragged, DEPTH=depth, CHUNK=chunk)
         routine = source.routine(dense.routine("tile", "multiply", pointees), "multiply")
         if self.panels > 1:
-            sparse = template.and_(PANELS=self.panels, MOST_ROWS=MOST_ROWS)
+            sparse = template.and_(
+                PANELS=self.panels, MOST_ROWS=MOST_ROWS, MOST_NONZERO=MOST_NONZERO
+            )
             arguments += (routine,)
             routine = source.routine(
                 sparse.routine("sparse_tile", "multiply", (*pointees, None)), "skip"

@@ -31,7 +31,7 @@ LANES = 64  # of a panel
 PANELS = 2
 LINE = 16  # elements in a cache line
 MOST_ROWS = 72
-MOST_NONZERO = 43  # of a chunk's terms; skipping the others breaks even near 49
+MOST_NONZERO = 43  # of a chunk's terms
 FETCH = False  # whether the weights are too many to stay in cache
 CHUNK = 64  # terms, a bit for each
 

@@ -35,29 +35,37 @@ CHUNK = 96  # steps of the sum, at most
 
 
 @njit(inline="always")
-def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, fetch: Any) -> int:
-    taps, tap_pitch, depth, row_stride, offset, b_stride, columns, out_stride = layout
-    ahead, pace, half = fetch
-    total = load_tile(out, out_stride, height, LANES) if resume else zero_tile(out, height, LANES)
-    for tap in range(taps):
-        rows, k = advance(a, tap * tap_pitch), offset
-        while k != offset + (DEPTH if DEPTH else depth):  # a range would keep a second counter
-            total = add_outer(total, rows, row_stride, k, b, columns)
-            if FETCH:
-                prefetch(ahead, 0)
-                prefetch(ahead, half)
-                ahead = advance(ahead, pace)
-            b, k = advance(b, b_stride), k + 1
-    store_tile(out, out_stride, total)
-    return height
+def fetch_row(streams: Any, row: int) -> None:
+    result, result_stride, other, other_stride = streams
+    for at in range(0, LANES, LINE):
+        prefetch(result, row * result_stride + at)
+        if other_stride:
+            prefetch(other, row * other_stride + at)
 
 
 @njit(inline="always")
-def fetch_rows(matrix: Any, stride: int, top: int) -> None:
-    if stride:
-        for row in range(top, top + ROWS):
-            for at in range(0, LANES, LINE):
-                prefetch(matrix, row * stride + at)
+def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, fetch: Any) -> int:
+    taps, tap_pitch, depth, row_stride, offset, b_stride, columns, out_stride = layout
+    ahead, pace, half, streams, row, last, gap = fetch
+    total = load_tile(out, out_stride, height, LANES) if resume else zero_tile(out, height, LANES)
+    for tap in range(taps):
+        rows, k, end = advance(a, tap * tap_pitch), offset, offset + (DEPTH if DEPTH else depth)
+        while True:
+            stop = end
+            if not DEPTH and row < last:
+                fetch_row(streams, row)
+                row, stop = row + 1, minimum(k + gap, end)
+            while k != stop:  # a range would keep a second counter
+                total = add_outer(total, rows, row_stride, k, b, columns)
+                if FETCH:
+                    prefetch(ahead, 0)
+                    prefetch(ahead, half)
+                    ahead = advance(ahead, pace)
+                b, k = advance(b, b_stride), k + 1
+            if DEPTH or k == end:
+                break
+    store_tile(out, out_stride, total)
+    return height
 
 
 @njit(inline="always")
@@ -91,6 +99,11 @@ def multiply(
     pace = unsigned_divide(LANES // 2 - 1, unsigned_divide(rows + ROWS - 1, ROWS)) + 1
     most = even_part(maximum(depth, 1), CHUNK)
     most_taps = even_part(taps, unsigned_divide(CHUNK, most)) if depth <= CHUNK else 1
+    # A tile fetches its rows of the streams singly, `each` in a chunk and `gap` steps apart. In
+    # one burst they would fill the queue of misses, and the arithmetic would wait.
+    streams, due = (result, result_stride, other, other_stride), 0 if result_stride else ROWS
+    each = unsigned_divide(ROWS * most * most_taps - 1, maximum(depth, 1) * taps) + 1
+    gap = unsigned_divide(most * most_taps - 1, each) + 1
     for tap in range(0, taps, most_taps):
         for k in range(0, maximum(depth, 1), most):
             count, length = minimum(most_taps, taps - tap), minimum(most, depth - k)
@@ -98,21 +111,23 @@ def multiply(
             chunk, resume = advance(b, (tap * depth + k) * b_stride), tap + k > 0
             row, ahead = 0, advance(chunk, count * length * b_stride)
             half = count * length * b_stride >> 1
+            done, due = due, minimum(due + each, ROWS)
             while row < rows:
                 top, out = (
                     advance(a, tap * tap_pitch + row * row_stride),
                     advance(product, row * pitch),
                 )
-                if not resume:
-                    fetch_rows(result, result_stride, row)
-                    fetch_rows(other, other_stride, row)
+                fetch = ahead, pace, half, streams, row + done, row + due, gap
+                if DEPTH:  # a tap is too short to interrupt
+                    for wanted in range(row + done, row + due):
+                        fetch_row(streams, wanted)
                 if rows - row >= ROWS:
-                    row += sum_tile(ROWS, out, resume, top, layout, chunk, (ahead, pace, half))
+                    row += sum_tile(ROWS, out, resume, top, layout, chunk, fetch)
                 elif rows - row >= 4:
-                    row += sum_tile(4, out, resume, top, layout, chunk, (ahead, pace, half))
+                    row += sum_tile(4, out, resume, top, layout, chunk, fetch)
                 elif rows - row >= 2:
-                    row += sum_tile(2, out, resume, top, layout, chunk, (ahead, pace, half))
+                    row += sum_tile(2, out, resume, top, layout, chunk, fetch)
                 else:
-                    row += sum_tile(1, out, resume, top, layout, chunk, (ahead, pace, half))
+                    row += sum_tile(1, out, resume, top, layout, chunk, fetch)
                 ahead = advance(ahead, pace * count * length)
     return 0
