@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 from onnxjit.codegen.cpu import machine
-from onnxjit.codegen.cpu.conv import DirectWriter, direct_launch
+from onnxjit.codegen.cpu.conv import direct_launch
 from onnxjit.codegen.cpu.depthwise import depthwise_launch, is_depthwise
 from onnxjit.codegen.cpu.lanes import VOCABULARY
+from onnxjit.codegen.cpu.listing import Listing
 from onnxjit.codegen.cpu.winograd import WinogradWriter, patch_side
 from onnxjit.codegen.source import Source
 from onnxjit.ir import expr, sizes
@@ -114,12 +115,28 @@ def test_sums_longer_than_a_chunk(inputs):
     assert error(node, direct_launch(node, {}), normal(1, 5, 7, inputs), w) < 1e-5
 
 
+def taps_and_depth(node):
+    source = Source(VOCABULARY, {})
+    listing = Listing(node, source, source.view(node.inputs[0]))
+    return listing.taps, listing.depth
+
+
+def test_a_joined_tap_sees_nothing_of_the_lines_around_it():
+    w, windows = normal(3, 7, 3, 9), [SAME, Window(7, 2, 1, 9, 8)]
+    node = conv_node(w, windows)
+    assert taps_and_depth(node) == (3, 21)
+    launch = direct_launch(node, {})
+    for width in 1, 5, 40:
+        x = normal(2, 6, width, 3)
+        x[0, 2, -1] = x[1, 4, 0] = np.nan
+        want = exact(x, w, windows) + np.arange(9)
+        np.testing.assert_allclose(*run_launches(node, [launch], x), want, atol=1e-4)
+
+
 def test_taps_that_lie_end_to_end_across_axes():
     w, windows = normal(3, 1, 2, 9), [Window(3, 2), Window(1)]
     node = conv_node(w, windows, sides=[11, 1])
-    source = Source(VOCABULARY, {})
-    writer = DirectWriter(node, source, source.view, source.view(node.output))
-    assert (writer.taps, writer.depth) == (1, 6)
+    assert taps_and_depth(node) == (1, 6)
     assert error(node, direct_launch(node, {}), normal(2, 11, 1, 2), w) < 1e-5
 
 

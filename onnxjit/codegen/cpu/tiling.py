@@ -89,7 +89,6 @@ class Tile(NamedTuple):
         weights: int,
         ragged: bool = False,
         listed: bool = False,
-        depth: int = 0,
     ) -> None:
         """Calls the inner loop. `weights` counts packed elements. `listed` rows have addresses."""
         template = Template(
@@ -100,7 +99,7 @@ class Tile(NamedTuple):
         a, b = INT64 if listed else self.dtype, self.dtype
         pointees = (None, None, None, None, a, None, None, None, *[b, None] * 4)
         chunk = CHUNK_BYTES // (self.panel * self.dtype.itemsize)
-        dense = template.and_(ROWS=self.rows, RAGGED=ragged, DEPTH=depth, CHUNK=chunk)
+        dense = template.and_(ROWS=self.rows, RAGGED=ragged, CHUNK=chunk)
         routine = source.routine(dense.routine("tile", "multiply", pointees), "multiply")
         if self.panels > 1:
             sparse = template.and_(

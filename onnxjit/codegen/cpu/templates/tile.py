@@ -29,7 +29,6 @@ ROWS = 6
 LANES = 64
 LINE = 16  # elements in a cache line
 RAGGED = False  # whether the panel may end before the tile does
-DEPTH = 0  # of a tap, if it is short enough to unroll
 FETCH = False  # whether the weights are too many to stay in cache
 CHUNK = 96  # steps of the sum, at most
 
@@ -49,10 +48,10 @@ def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, f
     ahead, pace, half, streams, row, last, gap = fetch
     total = load_tile(out, out_stride, height, LANES) if resume else zero_tile(out, height, LANES)
     for tap in range(taps):
-        rows, k, end = advance(a, tap * tap_pitch), offset, offset + (DEPTH if DEPTH else depth)
-        while True:
+        rows, k, end = advance(a, tap * tap_pitch), offset, offset + depth
+        while k != end:
             stop = end
-            if not DEPTH and row < last:
+            if row < last:
                 fetch_row(streams, row)
                 row, stop = row + 1, minimum(k + gap, end)
             while k != stop:  # a range would keep a second counter
@@ -62,8 +61,6 @@ def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, f
                     prefetch(ahead, half)
                     ahead = advance(ahead, pace)
                 b, k = advance(b, b_stride), k + 1
-            if DEPTH or k == end:
-                break
     store_tile(out, out_stride, total)
     return height
 
@@ -118,9 +115,6 @@ def multiply(
                     advance(product, row * pitch),
                 )
                 fetch = ahead, pace, half, streams, row + done, row + due, gap
-                if DEPTH:  # a tap is too short to interrupt
-                    for wanted in range(row + done, row + due):
-                        fetch_row(streams, wanted)
                 if rows - row >= ROWS:
                     row += sum_tile(ROWS, out, resume, top, layout, chunk, fetch)
                 elif rows - row >= 4:
