@@ -28,6 +28,7 @@ from onnxjit.ir.sizes import Size
 
 RUNS, BAND = 16, 256  # runs and channels in one item of work, so that one line divides too
 TYPICAL_WIDTH = 20  # of a map whose size only the call knows
+MOST_FETCHED = 64  # cache lines for one tile; more would only hold it up
 MOST_UNROLLED = 7  # products for one pixel from one line of the kernel
 
 
@@ -125,9 +126,9 @@ class DepthwiseWriter:
         (run, lanes, dtype, _), (pointer, each) = self.tile, stream
         step, tiles = ALIGNMENT // dtype.itemsize, -(-self.channels // lanes)
         share = -(-run * each // (tiles * step)) * step
-        with self.source.block(f"for fetched in range(0, {share}, {step})"):
-            at = f"{each} * left + {share // lanes} * column + fetched"
-            self.source.line(f"prefetch({pointer}, {at})")
+        at = f"{each} * left + {share // lanes} * column"
+        if 0 < share <= MOST_FETCHED * step:
+            self.source.line(f"prefetch({pointer}, {at}, {share})")
 
     def _sum(self, line: list[Size]) -> None:
         source, (run, lanes, dtype, _), depth = self.source, self.tile, self.depth

@@ -91,19 +91,19 @@ class Tile(NamedTuple):
         listed: bool = False,
     ) -> None:
         """Calls the inner loop. `weights` counts packed elements. `listed` rows have addresses."""
-        template = Template(
-            LANES=self.panel,
-            LINE=ALIGNMENT // self.dtype.itemsize,
-            FETCH=weights * self.dtype.itemsize > MOST_CACHED_BYTES,
-        )
+        # A wide tile has loads to spare, so a first layer shares the routine of the later ones.
+        is_shared = listed and weights > 0 and self.vectors >= 4
+        fetch = is_shared or weights * self.dtype.itemsize > MOST_CACHED_BYTES
+        template = Template(LANES=self.panel, FETCH=fetch)
         a, b = INT64 if listed else self.dtype, self.dtype
         pointees = (None, None, None, None, a, None, None, None, *[b, None] * 4)
         chunk = CHUNK_BYTES // (self.panel * self.dtype.itemsize)
         dense = template.and_(ROWS=self.rows, RAGGED=ragged, CHUNK=chunk)
         routine = source.routine(dense.routine("tile", "multiply", pointees), "multiply")
         if self.panels > 1:
+            line = ALIGNMENT // self.dtype.itemsize
             sparse = template.and_(
-                PANELS=self.panels, MOST_ROWS=MOST_ROWS, MOST_NONZERO=MOST_NONZERO
+                PANELS=self.panels, LINE=line, MOST_ROWS=MOST_ROWS, MOST_NONZERO=MOST_NONZERO
             )
             arguments += (routine,)
             routine = source.routine(

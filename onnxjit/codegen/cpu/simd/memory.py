@@ -10,6 +10,7 @@ from numba import types
 from numba.core import cgutils
 
 from onnxjit.codegen.cpu import machine
+from onnxjit.codegen.kernel import ALIGNMENT
 from onnxjit.codegen.llvm.builtin import Typed, Vector, builtin, element, lanes_of, numeric
 from onnxjit.codegen.llvm.registers import I8, I32, Pointer, Reg, call, llvm_type, pack
 from onnxjit.ir.types import BOOL
@@ -105,12 +106,14 @@ def local(count: Any, example: Any) -> Typed:
 
 
 @builtin
-def prefetch(pointer: Any, offset: Any) -> Typed:
-    """Asks for an element in the second-level cache. It need not exist."""
+def prefetch(pointer: Any, offset: Any, count: Any = None) -> Typed:
+    """Asks for an element, or `count` of them, in the second-level cache. They need not exist."""
+    lines = range(0, _count(count) or 1, ALIGNMENT // element(pointer).itemsize)
 
-    def emit(base: Pointer, at: Reg) -> None:
-        address = base.builder.bitcast((base + at).value, I8.as_pointer())
-        call(base.builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
+    def emit(base: Pointer, at: Reg, *_: Reg) -> None:
+        for line in lines:
+            address = base.builder.bitcast((base + at + line).value, I8.as_pointer())
+            call(base.builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
 
     return types.void, emit
 

@@ -27,32 +27,24 @@ from onnxjit.codegen.cpu.simd import (
 
 ROWS = 6
 LANES = 64
-LINE = 16  # elements in a cache line
 RAGGED = False  # whether the panel may end before the tile does
 FETCH = False  # whether the weights are too many to stay in cache
 CHUNK = 96  # steps of the sum, at most
 
 
 @njit(inline="always")
-def fetch_row(streams: Any, row: int) -> None:
-    result, result_stride, other, other_stride = streams
-    for at in range(0, LANES, LINE):
-        prefetch(result, row * result_stride + at)
-        if other_stride:
-            prefetch(other, row * other_stride + at)
-
-
-@njit(inline="always")
 def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, fetch: Any) -> int:
     taps, tap_pitch, depth, row_stride, offset, b_stride, columns, out_stride = layout
-    ahead, pace, half, streams, row, last, gap = fetch
+    ahead, pace, half, (result, result_stride, other, other_stride), row, last, gap = fetch
     total = load_tile(out, out_stride, height, LANES) if resume else zero_tile(out, height, LANES)
     for tap in range(taps):
         rows, k, end = advance(a, tap * tap_pitch), offset, offset + depth
         while k != end:
             stop = end
             if row < last:
-                fetch_row(streams, row)
+                prefetch(result, row * result_stride, LANES)
+                if other_stride:
+                    prefetch(other, row * other_stride, LANES)
                 row, stop = row + 1, minimum(k + gap, end)
             while k != stop:  # a range would keep a second counter
                 total = add_outer(total, rows, row_stride, k, b, columns)
