@@ -23,7 +23,7 @@ print(len(compiled))
 
 @pytest.fixture
 def compilations(tmp_path):
-    """Runs a model in a new process, and counts what it compiles: the driver and one kernel."""
+    """Counts what a new process compiles to run a model: the driver, its entry and a kernel."""
     model = tmp_path / "model.onnx"
     model.write_bytes(parse("(float[N] x) => (y) { y = Neg(x) }").SerializeToString())
 
@@ -36,21 +36,21 @@ def compilations(tmp_path):
 
 
 def test_entries_are_reused_unless_damaged_or_foreign(compilations, tmp_path):
-    assert [compilations(), compilations()] == [2, 0]
+    assert [compilations(), compilations()] == [3, 0]
     entry = next((tmp_path / "kernels").iterdir())
     entry.write_bytes(entry.read_bytes()[:-9])
     assert [compilations(), compilations()] == [1, 0]
-    assert compilations(NUMBA_CPU_NAME="generic") == 2
+    assert compilations(NUMBA_CPU_NAME="generic") == 3
 
 
 def test_the_cache_can_be_turned_off(compilations, tmp_path):
-    assert compilations(cache=False) == 2
+    assert compilations(cache=False) == 3
     assert not (tmp_path / "kernels").exists()
 
 
 def test_a_folder_that_cannot_be_made_only_costs_time(compilations, tmp_path):
     (tmp_path / "kernels").write_text("a file is in the way")
-    assert compilations() == 2
+    assert compilations() == 3
 
 
 @pytest.fixture
