@@ -32,7 +32,7 @@ PANELS = 2
 LINE = 16  # elements in a cache line
 MOST_ROWS = 72
 MOST_NONZERO = 43  # of a chunk's terms
-FETCH = False  # whether the weights are too many to stay in cache
+FETCH = False  # whether to fetch weights ahead of their use
 CHUNK = 64  # terms, a bit for each
 
 

@@ -28,7 +28,7 @@ from onnxjit.codegen.cpu.simd import (
 ROWS = 6
 LANES = 64
 RAGGED = False  # whether the panel may end before the tile does
-FETCH = False  # whether the weights are too many to stay in cache
+FETCH = False  # whether to fetch weights ahead of their use
 CHUNK = 96  # steps of the sum, at most
 
 
