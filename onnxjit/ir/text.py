@@ -1,8 +1,8 @@
-"""Primitives on strings, which Python runs. They are not opaque calls, so passes can fuse them."""
+"""Primitives on Python's strings. They are not opaque calls, so passes can fuse them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any
@@ -19,7 +19,7 @@ from onnxjit.ir.types import INT64, STRING, Array, TensorType, Type
 class Find(Primitive):
     """The number that `places` gives each string, or `absent`."""
 
-    places: Mapping[str, int]
+    places: dict[str, int]
     absent: int
 
     def infer(self, *inputs: TensorType) -> tuple[Type, ...]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from onnxjit.errors import UnsupportedError
-from onnxjit.ir.graph import Graph, Node, Value
+from onnxjit.ir.graph import Graph, Node, Primitive, Value
 from onnxjit.ir.sizes import Symbol
 from onnxjit.ports import Port
 from onnxjit.runtime.segment import Runner, Segment
@@ -34,6 +34,10 @@ class Engine(ABC):
 
     def lacks(self, node: Node) -> bool:
         return False
+
+    def evaluator(self, op: Primitive) -> Callable[..., Sequence[Any]]:
+        """`op.evaluate`, or a quicker way to the same result."""
+        return op.evaluate
 
     def on_host(self, run: Runner) -> Runner:
         """`run`, for operands that may be in this engine's memory."""

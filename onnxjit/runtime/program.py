@@ -75,6 +75,7 @@ class HostStage(Stage):
         self._shares_sizes = isinstance(node.op, Control | Defer | Measure)  # with the call itself
         self.node, self.inputs, self.outputs = node, node.inputs, node.outputs
         self.binds, self._engine = bool(node.op.binds()), engine
+        self._evaluate = engine.evaluator(node.op)
         self.regions = {name: Program(graph, engine) for name, graph in node.op.regions().items()}
         self.rest = Specializer(node.op.lower, engine) if isinstance(node.op, Defer) else None
         self._bytes = sum(
@@ -97,8 +98,8 @@ class HostStage(Stage):
         if isinstance(op, Control):
             return partial(op.run, {name: p.run for name, p in self.regions.items()}, bindings)
         if isinstance(op, Host | Find | Recase | Split):
-            return partial(op.evaluate, bindings)
-        return lambda *inputs: [np.array(x, order="C") for x in op.evaluate(bindings, *inputs)]
+            return partial(self._evaluate, bindings)
+        return lambda *inputs: [np.array(x, order="C") for x in self._evaluate(bindings, *inputs)]
 
 
 class Program:

@@ -4,13 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
+
+import numpy as np
 
 from onnxjit.codegen.cpu import jit
 from onnxjit.codegen.kernel import Kernel
-from onnxjit.ir.graph import Node, Value
+from onnxjit.ir.graph import Node, Primitive, Value
+from onnxjit.ir.sizes import Bindings
+from onnxjit.ir.text import Find
+from onnxjit.ir.types import INT64, Array
 from onnxjit.ports import Port
-from onnxjit.runtime.cpu import native
+from onnxjit.runtime.cpu import lookup, native
 from onnxjit.runtime.cpu.methods import builtin_method
 from onnxjit.runtime.cpu.plan import Workspace
 from onnxjit.runtime.cpu.segment import CpuSegment
@@ -18,7 +24,7 @@ from onnxjit.runtime.cpu.threads import POOL
 from onnxjit.runtime.engine import Engine, Optimizer
 from onnxjit.runtime.program import Specializer
 
-_NATIVE = Path(native.__file__).read_text("utf-8")
+_SOURCES = {module: Path(str(module.__file__)).read_text("utf-8") for module in (lookup, native)}
 
 
 class CpuEngine(Engine):
@@ -27,13 +33,25 @@ class CpuEngine(Engine):
         self.strict = strict
         self.threads = threads
         self._use_cache = use_cache
-        self.driver = self._native("drive")
-        self.drive = builtin_method(self._native("enter"), self.driver)
-        self.serve = self._native("serve") if threads > 1 else 0
+        self.driver = self._entry(native, "drive")
+        self.drive = builtin_method(self._entry(native, "enter"), self.driver)
+        self.serve = self._entry(native, "serve") if threads > 1 else 0
         self.idle: list[Workspace] = []  # a call takes one out, so concurrent calls never share
 
     def segment(self, nodes: Sequence[Node], outputs: Sequence[Value]) -> CpuSegment:
         return CpuSegment(nodes, outputs, self)
+
+    def evaluator(self, op: Primitive) -> Callable[..., Sequence[Any]]:
+        if not isinstance(op, Find):
+            return op.evaluate
+        find, places = builtin_method(self._entry(lookup, "find"), op.absent), op.places
+
+        def evaluate(bindings: Bindings, strings: Array) -> list[Array]:
+            codes = np.empty(strings.shape, INT64)
+            find(places, (strings.ravel(), codes), codes.size)
+            return [codes]
+
+        return evaluate
 
     def as_njit(self, specializer: Specializer, ports: Sequence[Port]) -> Callable[..., Any]:
         from onnxjit.runtime.cpu.njit import as_njit
@@ -45,5 +63,5 @@ class CpuEngine(Engine):
     def load(self, kernel: Kernel) -> int:
         return jit.address(kernel, self._use_cache)
 
-    def _native(self, name: str) -> int:
-        return self.load(Kernel(_NATIVE, name, (None,) * jit.DIRECT_ARGUMENTS))
+    def _entry(self, module: ModuleType, name: str) -> int:
+        return self.load(Kernel(_SOURCES[module], name, (None,) * jit.DIRECT_ARGUMENTS))

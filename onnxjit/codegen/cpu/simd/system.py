@@ -115,6 +115,7 @@ def _python(name: str) -> Any:
 
 from_python, to_python = _python("PyLong_AsLongLong"), _python("PyLong_FromLongLong")
 enter_python = _python("PyEval_RestoreThread")
+dict_item = _python("PyDict_GetItem")  # a borrowed reference, or 0
 
 
 @builtin
