@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from pathlib import Path
+from importlib import resources
 from typing import Any
 
 from onnxjit.codegen.kernel import Argument, Kernel, signature
@@ -37,4 +37,4 @@ class Template:
 
 @functools.cache
 def _text(module: str) -> str:
-    return Path(__file__).with_name(f"{module}.py").read_text("utf-8")
+    return resources.files(__name__).joinpath(f"{module}.py").read_text("utf-8")
