@@ -8,6 +8,8 @@ import subprocess
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
+from onnxjit.terminal import printable
+
 LONGEST_LINE, MOST_LINES = 80, 12  # in a box
 
 _STYLES = {
@@ -68,5 +70,4 @@ def _label(lines: Sequence[str]) -> str:
 def _escaped(line: str) -> str:
     """Graphviz gives backslashes, quotes and entities a meaning, and a model's names have none."""
     line = line if len(line) <= LONGEST_LINE else f"{line[: LONGEST_LINE - 3]}..."
-    line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
-    return line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+    return printable(line).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")

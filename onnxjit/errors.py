@@ -1,8 +1,14 @@
 """The errors that onnxjit raises. Each names the file, node or input, and what to do."""
 
+from onnxjit.terminal import printable
+
 
 class OnnxJitError(Exception):
     """The base of every error that onnxjit raises."""
+
+    def __str__(self) -> str:
+        """A message may quote a model, and so may a library's that it passes on."""
+        return "\n".join(map(printable, super().__str__().split("\n")))
 
 
 class ModelError(OnnxJitError):

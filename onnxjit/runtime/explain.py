@@ -8,11 +8,16 @@ from onnxjit.ir.graph import Node
 from onnxjit.ir.sizes import show
 from onnxjit.ir.structure import Defer
 from onnxjit.runtime.program import HostStage, KernelStage, Program, Specializer
+from onnxjit.terminal import printable
 
 MOST_ORIGINS = 8  # named for a step that stands for all the rest of a model
 
 
 def explain(specializer: Specializer) -> Iterator[str]:
+    return map(printable, _variants(specializer))
+
+
+def _variants(specializer: Specializer) -> Iterator[str]:
     for guard, program in specializer.variants:
         assumed = " and ".join(f"{c.size} {c.relation} 0" for c in guard.conditions)
         yield f"for inputs {show(guard.types)}{f' where {assumed}' * bool(assumed)}:"
@@ -33,7 +38,7 @@ def _steps(program: Program) -> Iterator[str]:
             yield f"  {name}:"
             yield from _indented(_indented(_steps(region)))
         if stage.rest:
-            yield from _indented(explain(stage.rest))
+            yield from _indented(_variants(stage.rest))
 
 
 def _with_copies(lines: Iterator[str], stage: KernelStage, program: Program) -> Iterator[str]:

@@ -12,6 +12,7 @@ from onnxjit.ir.effort import flops, traffic
 from onnxjit.ir.sizes import Bindings
 from onnxjit.runtime.explain import host_action
 from onnxjit.runtime.program import HostStage, KernelStage, Program, Stage
+from onnxjit.terminal import printable
 
 CALLS = 5
 
@@ -34,7 +35,7 @@ class Profile(tuple[StepTime, ...]):
         lines = [f"{'µs':>10} {'share':>6} {'GFLOP/s':>8} {'GB/s':>7}  step"]
         for strategy, nodes, seconds, work, size in self:
             rates = f"{work / seconds / 1e9:8.1f} {size / seconds / 1e9:7.1f}"
-            step = f"{strategy}  [{', '.join(nodes)}]"
+            step = printable(f"{strategy}  [{', '.join(nodes)}]")
             lines.append(f"{seconds * 1e6:10,.1f} {seconds / total:6.1%} {rates}  {step}")
         return "\n".join([*lines, f"{total * 1e6:10,.1f} in all"])
 
