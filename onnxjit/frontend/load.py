@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import IO, TypeAlias
 
 import onnx
@@ -11,11 +13,13 @@ from google.protobuf.message import DecodeError
 from onnx import version_converter
 
 from onnxjit.errors import InputError, ModelError, UnsupportedError
+from onnxjit.frontend.external import read_external
 from onnxjit.frontend.impostors import HEAD, diagnosis
 from onnxjit.frontend.model import Model
 from onnxjit.frontend.protos import ML, Reader, opsets_of
-from onnxjit.frontend.stored import stored
+from onnxjit.frontend.stored import location, stored
 from onnxjit.frontend.structure import check_structure
+from onnxjit.ir.types import Array
 from onnxjit.ports import Metadata
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | onnx.ModelProto
@@ -44,8 +48,8 @@ def load(source: ModelSource, external: Mapping[str, bytes] | None = None) -> Mo
         check_structure(proto)
         current = _upgraded(proto, opsets.get("", OLDEST_OPSET))
         functions = {(f.domain, f.name, f.overload): f for f in proto.functions}
-        folder = os.path.dirname(os.path.abspath(path)) if path else None
-        reader = Reader(NEWEST_OPSETS | opsets_of(current), folder, functions, external or {})
+        known = NEWEST_OPSETS | opsets_of(current), None, functions, external or {}
+        reader = _FileReader(*known, path=Path(path)) if path else Reader(*known)
         graph = reader.graph(current.graph)
     except (ModelError, UnsupportedError) as error:
         raise type(error)(f"Cannot load {name}: {error}") from error.__cause__
@@ -61,6 +65,17 @@ def load(source: ModelSource, external: Mapping[str, bytes] | None = None) -> Mo
         {entry.key: entry.value for entry in proto.metadata_props},
     )
     return Model(name, graph, metadata, stored(proto, file, graph.constants, reader.external))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FileReader(Reader):
+    """Reads a model that has a path, and so may have external data."""
+
+    path: Path
+
+    def _external(self, original: onnx.TensorProto) -> Array:
+        data = {location(original): read_external(original, self.path)}
+        return Reader._external(replace(self, unpickled=data), original)
 
 
 def _read(source: ModelSource) -> bytes:
