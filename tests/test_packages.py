@@ -1,3 +1,4 @@
+import json
 import pickle
 import zipfile
 
@@ -16,6 +17,7 @@ from tests.support.models import normal, parse
 from tests.support.packages import package, zipped
 
 ROWS = [[0.25, 0.5, 0.125], [0.5, 0.125, 0.5]]
+PROBABILITY, LABEL = "classificationProbOutput", "classificationLabelOutput"
 ABC = ["a", "b", "c"]
 X = normal(60, 3)
 SPECIES = np.array(["wren", "auk", "tit"])[X.argmax(axis=1)]
@@ -79,6 +81,54 @@ def test_labels_among_several_outputs(load):
         best(None, 2, classificationLabelOutput="best")
 
 
+@pytest.mark.parametrize(
+    ("label", "want"),
+    [
+        ("Identity(best)", [1, 0, 2]),
+        ("Cast<to = 1>(best)", [1.0, 0.0, 2.0]),
+        ("Cast<to = 8>(best)", ["1", "0", "2"]),
+        ("Gather(doses, best)", [1.5, 0.5, 2.5]),
+        ("Identity(doses)", [1.5, 0.5, 2.5]),
+        ("Neg(best)", [-1]),
+    ],
+)
+def test_a_label_output_overrules_the_label_file(tmp_path, label, want):
+    model = parse(
+        f"""(float[N, 3] x) => (label, p) {{
+            p = Softmax(x) best = ArgMax<axis = 1, keepdims = 0>(x) label = {label} }}""",
+        doses=np.float32([0.5, 1.5, 2.5]),
+    )
+    metadata = {"function": "classification", PROBABILITY: "p", LABEL: "label"}
+    files = {"m.onnx": model.SerializeToString(), "metadata.json": json.dumps(metadata)}
+    for labels in "a\nb\nc", "a", b"\xff":
+        path = zipped(tmp_path / "p.zip", files | {"label.txt": labels})
+        row, _ = onnxjit.load_package(path).score(ROWS)
+        assert [repr(item.label) for item in row] == list(map(repr, want))
+        assert row[0].probability == pytest.approx(np.exp(0.5) / np.exp(ROWS[0]).sum())
+
+
+def test_only_a_classifier_that_needs_the_label_file_reads_it(tmp_path):
+    for model, function in (SAME, "feature_extraction"), (MAPS, "classification"):
+        files = {"m.onnx": model.SerializeToString(), "label.txt": b"\xff", "old/label.txt": ""}
+        files["metadata.json"] = json.dumps({"function": function})
+        assert len(onnxjit.load_package(zipped(tmp_path / "p.zip", files)).score(ROWS)) == 2
+
+
+@pytest.mark.parametrize(
+    ("function", "fields"),
+    [
+        ("regression", {}),
+        ("feature_extraction", {}),
+        ("classification", {"labels": ["a"]}),
+        ("clustering", {"clusteringDistanceOutput": "p"}),
+    ],
+)
+def test_rows_are_counted_at_each_call(load, function, fields):
+    model = parse("(float[N, 3] x) => (p) { p = Reshape(x, column) }", column=[-1, 1])
+    with pytest.raises(onnxjit.ModelError, match="has 6 rows, but needs one for each of 2"):
+        load(model, function, **fields).score(ROWS)
+
+
 def test_values_and_features(load):
     assert load(MANY, "regression", regressionOutput="sum").score(ROWS).tolist() == [0.875, 1.125]
     assert load(SAME, "FEATURE_EXTRACTION").score(ROWS).tolist() == ROWS
@@ -120,8 +170,8 @@ def test_image_files(load, tmp_path):
 
 PICTURES = parse(COLOURS, axes=[2, 3])
 TWO_PICTURES = parse("(float[N, 3, 2, 4] x, float[N, 3] z) => (y) { y = Neg(z) }")
+POOLED = parse("(float[N, 3] x) => (p) { p = ReduceMax(x, first) }", first=[0])
 MAPS = to_onnx(LogisticRegression().fit(X, SPECIES), X)
-PROBABILITY, LABEL = "classificationProbOutput", "classificationLabelOutput"
 
 
 @pytest.mark.parametrize(
@@ -141,7 +191,9 @@ PROBABILITY, LABEL = "classificationProbOutput", "classificationLabelOutput"
         (SAME, "classification", {"labels": ["a"]}, "1 labels, but 'p' has 3 classes"),
         (MANY, "classification", {"labels": ABC}, f"'{PROBABILITY}' is required"),
         (MANY, "classification", {PROBABILITY: "p"}, f"label.txt or '{LABEL}'"),
-        (MANY, "classification", {PROBABILITY: "p", LABEL: "sum"}, "integers or strings"),
+        (POOLED, "feature_extraction", {}, "a row for each row"),
+        (POOLED, "classification", {"labels": ABC}, "a row for each row"),
+        (POOLED, "clustering", {"clusteringProbOutput": "p"}, "a row for each row"),
         (MAPS, "classification", {LABEL: "output_probability"}, "must name a tensor"),
         (MAPS, "classification", {PROBABILITY: "output_label"}, "must name the sequence"),
         (SAME, "clustering", {}, "exactly one of"),

@@ -36,16 +36,17 @@ class Package:
         if top is not None and not (isinstance(top, Integral) and top > 0):
             raise InputError(f"top must be None or a whole number from 1, not {top!r}.")
         if not (self._images and is_image_files(rows)):
-            return self._task.finish(self._outputs(rows), top)
-        batches = map(self._outputs, self._images.batches(rows))
-        scored = [row for outputs in batches for row in self._task.finish(outputs, top)]
+            return self._score(rows, top)
+        scored = [row for batch in self._images.batches(rows) for row in self._score(batch, top)]
         return scored if self.function == "classification" else np.array(scored)
 
     def __repr__(self) -> str:
         return f"<onnxjit.Package for {self.function}, of {self.model!r}>"
 
-    def _outputs(self, rows: Any) -> dict[str, Any]:
-        return named(self.model.outputs, self.model(rows))
+    def _score(self, rows: Any, top: int | None) -> Any:
+        arrays = self.model._convert(self.model._arguments((rows,), {}))
+        outputs = named(self.model.outputs, self.model(*arrays))
+        return self._task.finish(outputs, max(map(len, arrays)), top)
 
 
 def load_package(path: str | os.PathLike[str], **options: Any) -> Package:
@@ -61,5 +62,5 @@ def load_package(path: str | os.PathLike[str], **options: Any) -> Package:
         model = load(contents.model)
         compiled = build(model, Options(**options))
         images = images_of(contents.metadata, compiled.inputs)
-        task = Outputs(contents.metadata, model.graph, compiled.outputs).task(contents.labels)
+        task = Outputs(contents, model.graph, compiled).task()
         return Package(compiled, contents.metadata, task, images)

@@ -6,23 +6,31 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from onnxjit.errors import ModelError
 from onnxjit.frontend.load import MOST_FILE_BYTES
-
-File = TypeVar("File")
 
 MOST_TEXT_BYTES = 1 << 26
 
 
 class Contents(NamedTuple):
+    """What a package holds."""
+
+    path: str | os.PathLike[str]
     model: Path | bytes  # a path lets the model have external data
     metadata: dict[str, Any]
-    labels: list[str] | None
+
+    @property
+    def labels(self) -> list[str] | None:
+        """Reads label.txt only now, since a package that overrules it may hold anything there."""
+        with _opened(self.path) as files:
+            name = files.optional("label.txt", MOST_TEXT_BYTES)
+            return _labels(files.read(name)) if name else None
 
 
 def is_package(path: str | os.PathLike[str]) -> bool:
@@ -30,38 +38,50 @@ def is_package(path: str | os.PathLike[str]) -> bool:
 
 
 def read_contents(path: str | os.PathLike[str]) -> Contents:
-    try:
-        if os.path.isdir(path):
-            files = {file.name: file for file in Path(path).iterdir()}
-            return _contents(files, lambda file: file.stat().st_size, Path.read_bytes, Path)
-        with zipfile.ZipFile(path) as archive:
-            entries = {entry.filename: entry for entry in archive.infolist() if not entry.is_dir()}
-            return _contents(entries, lambda entry: entry.file_size, archive.read, archive.read)
-    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise ModelError(f"it cannot be read as a folder or a zip: {error}") from error
+    with _opened(path) as files:
+        model = files.required("*.onnx", MOST_FILE_BYTES)
+        metadata = _metadata(files.read(files.required("metadata.json", MOST_TEXT_BYTES)))
+        source = Path(path, model) if os.path.isdir(path) else files.read(model)
+    return Contents(path, source, metadata)
 
 
-def _contents(
-    files: Mapping[str, File],
-    size: Callable[[File], int],
-    read: Callable[[File], bytes],
-    open_model: Callable[[File], Path | bytes],
-) -> Contents:
-    def only(pattern: str, most: int, required: bool = True) -> File | None:
-        paths = {name: PurePosixPath(name.lower().replace("\\", "/")) for name in files}
+class _Files(NamedTuple):
+    """The files of a folder or a zip, by name."""
+
+    names: Collection[str]
+    size: Callable[[str], int]
+    read: Callable[[str], bytes]
+
+    def optional(self, pattern: str, most: int) -> str | None:
+        paths = {name: PurePosixPath(name.lower().replace("\\", "/")) for name in self.names}
         # macOS adds a hidden twin of each file.
         found = [n for n, path in paths.items() if path.match(pattern) and path.name[0] != "."]
-        if len(found) > 1 or (required and not found):
-            raise ModelError(f"it must hold one {pattern} file, but holds {found or 'none'}.")
-        if found and size(files[found[0]]) > most:
+        if len(found) > 1:
+            raise ModelError(f"it must hold one {pattern} file, but holds {found}.")
+        if found and self.size(found[0]) > most:
             raise ModelError(f"{found[0]} is over the limit of {most >> 20:,} MiB.")
-        return files[found[0]] if found else None
+        return found[0] if found else None
 
-    model, described = only("*.onnx", MOST_FILE_BYTES), only("metadata.json", MOST_TEXT_BYTES)
-    listed = only("label.txt", MOST_TEXT_BYTES, required=False)
-    assert model is not None and described is not None
-    metadata = _metadata(read(described))
-    return Contents(open_model(model), metadata, None if listed is None else _labels(read(listed)))
+    def required(self, pattern: str, most: int) -> str:
+        if not (name := self.optional(pattern, most)):
+            raise ModelError(f"it must hold one {pattern} file, but holds none.")
+        return name
+
+
+@contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[_Files]:
+    try:
+        if os.path.isdir(path):
+            file = partial(Path, path)
+            yield _Files(
+                os.listdir(path), lambda n: file(n).stat().st_size, lambda n: file(n).read_bytes()
+            )
+            return
+        with zipfile.ZipFile(path) as archive:
+            sizes = {x.filename: x.file_size for x in archive.infolist() if not x.is_dir()}
+            yield _Files(sizes, sizes.__getitem__, archive.read)
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise ModelError(f"it cannot be read as a folder or a zip: {error}") from error
 
 
 def _metadata(data: bytes) -> dict[str, Any]:

@@ -9,6 +9,8 @@ from onnxjit.errors import ModelError
 from onnxjit.frontend.model import Declaration, OnnxGraph
 from onnxjit.ir.sizes import show
 from onnxjit.ir.types import FLOAT32, FLOAT64, STRING
+from onnxjit.packages.classes import classes_of
+from onnxjit.packages.contents import Contents
 from onnxjit.packages.images import AXES, Images
 from onnxjit.packages.tasks import (
     ClusterDistance,
@@ -19,6 +21,7 @@ from onnxjit.packages.tasks import (
     Values,
 )
 from onnxjit.ports import Port
+from onnxjit.runtime.function import Function
 
 FUNCTIONS = "classification", "regression", "clustering", "feature_extraction"
 LABEL, PROBABILITY = "classificationLabelOutput", "classificationProbOutput"
@@ -38,6 +41,8 @@ def function_of(metadata: Mapping[str, Any]) -> str:
 
 def images_of(metadata: Mapping[str, Any], inputs: Sequence[Port]) -> Images | None:
     """Checks the inputs, and says how image files become one, if they can."""
+    if not inputs:
+        raise ModelError("the model has no input, so it cannot score rows.")
     for port in inputs:
         if port.shape is None or len(port.shape) not in (2, 4):
             shape = "no fixed rank" if port.shape is None else f"shape {show(port.shape)}"
@@ -74,14 +79,13 @@ def images_of(metadata: Mapping[str, Any], inputs: Sequence[Port]) -> Images | N
 class Outputs:
     """The model's outputs as inferred, and the fields that name them."""
 
-    def __init__(
-        self, metadata: Mapping[str, Any], graph: OnnxGraph, ports: Sequence[Port]
-    ) -> None:
-        self._metadata, self._graph = metadata, graph
-        self._ports = {port.name: port for port in ports}
+    def __init__(self, contents: Contents, graph: OnnxGraph, model: Function) -> None:
+        self._contents, self._metadata, self._graph = contents, contents.metadata, graph
+        self._batches = {port.shape[0] for port in model.inputs if port.shape}
+        self._ports = {port.name: port for port in model.outputs}
         self._declared: dict[str, Declaration] = {port.name: port for port in graph.outputs}
 
-    def task(self, labels: list[str] | None) -> Task:
+    def task(self) -> Task:
         match function_of(self._metadata):
             case "regression":
                 return Values(self._matrix("regressionOutput", "1"), is_single=True)
@@ -91,50 +95,41 @@ class Outputs:
                 if len(fields := [field for field in CLUSTERS if self._metadata.get(field)]) != 1:
                     raise ModelError(f"clustering needs exactly one of {show(CLUSTERS)}.")
                 return Ranking(self._matrix(fields[0], "clusters"), CLUSTERS[fields[0]])
-        return self._classification(labels)
+        return self._classification()
 
-    def _classification(self, labels: list[str] | None) -> Ranking:
+    def _classification(self) -> Ranking:
         maps = [name for name, port in self._declared.items() if port.containers == ("seq", "map")]
         tensors = [name for name in self._ports if self._is_tensor(name)]
         label = None if tensors == list(self._ports) == tensors[:1] else self._named(LABEL)
         if label and label not in tensors:
             raise ModelError(f"{LABEL!r} must name a tensor, and {label!r} is not one.")
-        if label and (dtype := self._ports[label].dtype) is not None and dtype.kind == "f":
-            raise ModelError(f"{LABEL!r} must hold integers or strings, not {dtype}.")
         if len(self._ports) == 2 and len(maps) == len(tensors) == 1:
             if self._named(PROBABILITY) not in (None, *maps):
                 raise ModelError(f"{PROBABILITY!r} must name the sequence of maps, {maps[0]!r}.")
             return Ranking(maps[0], Prediction)
         name = self._required(PROBABILITY)
-        if not (label or labels):
-            alternative = f" or {LABEL!r}" * (len(self._ports) > 1)
-            raise ModelError(f"the classes have no names: it needs label.txt{alternative}.")
         if name in maps:
             return Ranking(name, Prediction)
         shape = self._ports[self._matrix(PROBABILITY, "classes", ones=2)].shape
-        if label and not (shape and self._ports[label].shape in (shape[:1], (shape[0], 1))):
-            return Ranking(name, Prediction, names_output=label)
-        names = (self._classes(label) if label else None) or labels
-        if names and shape and isinstance(shape[1], int) and shape[1] != len(names):
+        count = shape[1] if shape and isinstance(shape[1], int) else None
+        if label:
+            return self._labelled(name, self._ports[label], count)
+        if not (labels := self._contents.labels):
+            alternative = f" or {LABEL!r}" * (len(self._ports) > 1)
+            raise ModelError(f"the classes have no names: it needs label.txt{alternative}.")
+        if count not in (None, len(labels)):
             raise ModelError(
-                f"label.txt has {len(names)} labels, but {name!r} has {shape[1]} classes."
+                f"label.txt has {len(labels)} labels, but {name!r} has {count} classes."
             )
-        return Ranking(name, Prediction, names, best_output=label)
+        return Ranking(name, Prediction, labels)
 
-    def _classes(self, label: str) -> list[Any] | None:
-        """All that `label` may be, if it comes straight from a classifier or a list of classes."""
-        producers = {name: node for node in self._graph.nodes for name in node.outputs}
-        while node := producers.get(label):
-            for name, classes in node.attributes.items():
-                if name.startswith("classlabels_") and len(classes):
-                    return list(classes.tolist())
-            if node.op_type in ("ArrayFeatureExtractor", "Gather"):
-                listed = self._graph.constants.get(node.inputs[0])
-                return list(listed.array.ravel().tolist()) if listed else None
-            if node.op_type not in ("Cast", "Identity", "Reshape"):
-                break
-            label = node.inputs[0]
-        return None
+    def _labelled(self, scores: str, label: Port, count: int | None) -> Ranking:
+        """A label output names every class, or else each row's best."""
+        shape = self._ports[scores].shape
+        if not (shape and label.shape in (shape[:1], (shape[0], 1))):
+            return Ranking(scores, Prediction, names_output=label.name)
+        names = classes_of(self._graph, label, scores, count) if count else None
+        return Ranking(scores, Prediction, names, best_output=label.name)
 
     def _is_tensor(self, name: str) -> bool:
         return not self._declared[name].containers
@@ -165,4 +160,8 @@ class Outputs:
                 isinstance(n, int) and n != 1 for n in singles
             ):
                 raise ModelError(f"{subject} has shape {show(shape)}, not [batch, {columns}].")
+            if isinstance(shape[0], int) and shape[0] not in self._batches:
+                raise ModelError(
+                    f"{subject} has shape {show(shape)}, but needs a row for each row of a batch."
+                )
         return port.name

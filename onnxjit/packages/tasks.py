@@ -36,8 +36,8 @@ class Values:
     output: str
     is_single: bool
 
-    def finish(self, outputs: Mapping[str, Any], top: int | None) -> Array:
-        matrix = _matrix(self.output, outputs, 1 if self.is_single else None)
+    def finish(self, outputs: Mapping[str, Any], rows: int, top: int | None) -> Array:
+        matrix = _matrix(self.output, outputs[self.output], rows, 1 if self.is_single else None)
         return matrix[:, 0] if self.is_single else matrix
 
 
@@ -51,20 +51,27 @@ class Ranking:
     names_output: str | None = None  # which holds them instead
     best_output: str | None = None  # which holds the name of each row's best column only
 
-    def finish(self, outputs: Mapping[str, Any], top: int | None) -> list[list[Any]]:
-        scores = _matrix(self.output, outputs, None if self.names is None else len(self.names))
+    def finish(self, outputs: Mapping[str, Any], rows: int, top: int | None) -> list[list[Any]]:
+        columns = None if self.names is None else len(self.names)
+        scores = _matrix(self.output, outputs[self.output], rows, columns)
         keys = scores if self.kind is ClusterDistance else -scores
         order = np.argsort(keys, axis=1, kind="stable")[:, :top]
         if (names := self._names(outputs, scores)) is not None:
             chosen = np.take_along_axis(names, order, 1)
-        elif top == 1 and self.best_output:
-            chosen = outputs[self.best_output].reshape(order.shape)
         else:
+            order, chosen = order[:, :1], self._best(outputs, rows, top)
+        pairs = zip(chosen.tolist(), np.take_along_axis(scores, order, 1).tolist(), strict=True)
+        return [list(map(self.kind, *row)) for row in pairs]
+
+    def _best(self, outputs: Mapping[str, Any], rows: int, top: int | None) -> Array:
+        """The one label of each row, which is all that can be given."""
+        assert self.best_output
+        if top not in (None, 1):
             raise InputError(
-                f"{self.best_output!r} names only the best class. Pass top=1, or add label.txt."
+                f"{self.best_output!r} names only the best class. Pass top=1, or name the classes "
+                "in label.txt and take 'classificationLabelOutput' out of metadata.json."
             )
-        rows = zip(chosen.tolist(), np.take_along_axis(scores, order, 1).tolist(), strict=True)
-        return [list(map(self.kind, *row)) for row in rows]
+        return _matrix(self.best_output, outputs[self.best_output].reshape(-1, 1), rows, 1)
 
     def _names(self, outputs: Mapping[str, Any], scores: Array) -> Array | None:
         names: Any = self.names
@@ -87,9 +94,11 @@ class Ranking:
 Task: TypeAlias = Values | Ranking
 
 
-def _matrix(name: str, outputs: Mapping[str, Any], columns: int | None) -> Array:
+def _matrix(name: str, output: Any, rows: int, columns: int | None) -> Array:
     """Some shapes are known only now."""
-    y = np.asarray(outputs[name])
+    y = np.asarray(output)
     if y.ndim < 2 or set(y.shape[2:]) - {1} or columns not in (None, y.shape[1]):
         raise ModelError(f"{name!r} has shape {show(y.shape)}, not [batch, {columns or 'length'}].")
+    if len(y) != rows:
+        raise ModelError(f"{name!r} has {len(y):,} rows, but needs one for each of {rows:,}.")
     return y.reshape(y.shape[:2])
