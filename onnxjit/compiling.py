@@ -7,39 +7,82 @@ from __future__ import annotations
 
 import gc
 import os
+import queue
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext, suppress
 from typing import TextIO, TypeVar
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 QUIET_SECONDS, TICK_SECONDS = 1.0, 0.2
 YOUNG_OBJECTS = 50_000  # between collections; at Python's default they take a tenth of a compile
 _ERASE = "\r\x1b[K"
 
 _turn = threading.RLock()
+_errand = threading.RLock()  # held by uninterrupted work, which may outlast its compile
 _phases: list[str] = []  # the innermost is shown
 
 if hasattr(os, "register_at_fork"):  # a child must not inherit half a compile
-    os.register_at_fork(
-        before=_turn.acquire, after_in_parent=_turn.release, after_in_child=_turn.release
-    )
+    for _lock in _errand, _turn:  # a fork takes the last one first, as a compile does
+        os.register_at_fork(
+            before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        )
 
 
 @contextmanager
 def compiling(phase: str) -> Iterator[None]:
-    with _turn, _shown(sys.stderr) if not _phases and _is_terminal(sys.stderr) else nullcontext():
-        _phases.append(phase)
-        young, *older = gc.get_threshold()
-        gc.set_threshold(young and max(young, YOUNG_OBJECTS), *older)
+    with _turn, nullcontext() if _phases else _outermost():
+        depth = len(_phases)
         try:
+            _phases.append(phase)
             yield
         finally:
-            gc.set_threshold(young, *older)
-            _phases.pop()
+            del _phases[depth:]
+
+
+@contextmanager
+def _outermost() -> Iterator[None]:
+    young, *older = gc.get_threshold()
+    try:
+        gc.set_threshold(young and max(young, YOUNG_OBJECTS), *older)
+        with _shown(sys.stderr) if _is_terminal(sys.stderr) else nullcontext():
+            yield
+    finally:
+        gc.set_threshold(young, *older)
+
+
+def uninterrupted(work: Callable[[], Result]) -> Result:
+    """Does work that must not stop halfway. Ctrl-C ends the wait for it at once, and it runs on.
+
+    Python runs signal handlers only in the main thread, so that one hands the work to another.
+    """
+    outcomes = queue.SimpleQueue[Future[Result]]()  # unlike a future's, its wait is safe to break
+
+    def run() -> None:
+        outcome = Future[Result]()
+        try:
+            with _errand:
+                outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+        outcomes.put(outcome)
+
+    if not (threading.current_thread() is threading.main_thread() and _started(run)):
+        run()
+    return outcomes.get().result()
+
+
+def _started(run: Callable[[], None]) -> bool:
+    """It is no daemon, since LLVM must not be at work while the process exits."""
+    with suppress(RuntimeError):  # the system's limit on threads, or Python is shutting down
+        threading.Thread(target=run, name="onnxjit-compiler").start()
+        return True
+    return False
 
 
 def counted(items: Sequence[Item], noun: str) -> Iterator[Item]:
@@ -69,9 +112,10 @@ def _shown(terminal: TextIO) -> Iterator[None]:
         print(_ERASE, end="", file=terminal, flush=True)
 
     ticker = threading.Thread(target=show, name="onnxjit-progress", daemon=True)
-    ticker.start()
     try:
+        ticker.start()
         yield
     finally:
         done.set()
-        ticker.join()
+        if ticker.is_alive():
+            ticker.join()

@@ -10,8 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from onnxjit.version import __version__
-
 MOST_BYTES = 1 << 28
 _DIGEST = hashlib.sha256().digest_size
 _ENTRY, _PARTIAL = ".kernel", ".kernel-partial"
@@ -26,20 +24,19 @@ class Entry(NamedTuple):
 
 
 def folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("ONNXJIT_CACHE_DIR") or Path(base, "onnxjit"))
+    """For a user with no home it is the null device, under which nothing can be kept."""
+    chosen = os.path.expanduser(os.environ.get("ONNXJIT_CACHE_DIR", ""))
+    if chosen and not chosen.startswith("~"):
+        return Path(chosen)
+    for base in os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache"):
+        if os.path.isabs(base):
+            return Path(base, "onnxjit")
+    return Path(os.devnull)
 
 
 def clear_cache() -> None:
     """Deletes the kernels that are kept on disk. Functions that are compiled already still work."""
     _shrink(folder(), 0)
-
-
-def digest(*files: Path) -> str:
-    """Of the files that give a target's kernels their meaning, and those that all targets share."""
-    shared = Path(__file__).with_name("llvm").glob("*.py")
-    texts = map(Path.read_bytes, sorted([*files, *shared]))
-    return hashlib.sha256(b"".join([__version__.encode(), *texts])).hexdigest()
 
 
 def read(key: str) -> bytes | None:

@@ -1,13 +1,16 @@
 import os
 import subprocess
 import sys
+from importlib import machinery
 
+import llvmlite.binding
 import numba
+import numpy as np
 import pytest
 
 import onnxjit
-from onnxjit.codegen import cache
-from onnxjit.codegen.cpu import jit, machine
+from onnxjit.codegen import cache, cache_key
+from onnxjit.codegen.kernel import Kernel
 from tests.support import processes
 from tests.support.models import parse
 
@@ -60,12 +63,56 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("module", "name"), [(cache, "__version__"), (numba, "__version__"), (machine, "FEATURES")]
+    ("module", "name"),
+    [
+        (cache_key, "__version__"),
+        (cache_key, "_SOURCES"),
+        (sys, "version"),
+        (machinery, "EXTENSION_SUFFIXES"),
+        (np, "__version__"),
+        (numba, "__version__"),
+        (llvmlite, "__version__"),
+        (llvmlite.binding, "llvm_version_info"),
+        (numba.config, "DEBUG_JIT"),
+    ],
 )
-def test_keys_depend_on_versions_and_the_processor(monkeypatch, module, name):
-    before = jit._toolchain.__wrapped__()
+def test_keys_depend_on_the_interpreter_and_the_compilers(monkeypatch, module, name):
+    kernel = Kernel("", "kernel", ())
+    before = cache_key.cache_key(kernel, ())
     monkeypatch.setattr(module, name, "another")
-    assert jit._toolchain.__wrapped__() != before
+    assert cache_key.cache_key(kernel, ()) != before
+
+
+def test_keys_depend_on_sources_at_any_depth(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache_key.resources, "files", lambda package: tmp_path)
+    (tmp_path / "cpu/simd").mkdir(parents=True)
+    before = cache_key._digest("any")
+    (tmp_path / "cpu/simd/memory.py").write_text("changed")
+    assert cache_key._digest("any") != before
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs the password database")
+@pytest.mark.parametrize(
+    ("variables", "place"),
+    [
+        ({}, None),
+        ({"XDG_CACHE_HOME": ""}, None),
+        ({"XDG_CACHE_HOME": "~/.cache"}, None),
+        ({"HOME": "relative"}, None),
+        ({"ONNXJIT_CACHE_DIR": "~/kernels"}, None),
+        ({"XDG_CACHE_HOME": "{}/xdg"}, "xdg/onnxjit"),
+        ({"XDG_CACHE_HOME": "relative", "HOME": "{}/home"}, "home/.cache/onnxjit"),
+        ({"ONNXJIT_CACHE_DIR": "~/kernels", "HOME": "{}/home"}, "home/kernels"),
+    ],
+)
+def test_no_folder_is_made_up_for_a_user_with_no_home(tmp_path, monkeypatch, variables, place):
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    monkeypatch.setattr(os, "environ", {k: v.format(tmp_path) for k, v in variables.items()})
+    monkeypatch.chdir(tmp_path)
+    cache.write("key", b"code")
+    assert list(tmp_path.rglob("*.kernel")) == ([tmp_path / place / "key.kernel"] if place else [])
+    assert cache.read("key") == (b"code" if place else None)
+    onnxjit.clear_cache()
 
 
 def test_an_entry_under_another_name_is_not_used(folder):

@@ -8,20 +8,18 @@ file that the cache stores as plain bytes and that loads without starting numba'
 from __future__ import annotations
 
 import functools
-import hashlib
-from pathlib import Path
 from typing import Any
 
-import llvmlite
 import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
 from numba.core import codegen, compiler, registry
-from numba.core.compiler_lock import global_compiler_lock
 
 from onnxjit.codegen import cache
+from onnxjit.codegen.cache_key import cache_key
 from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.kernel import Kernel
+from onnxjit.codegen.numba_session import in_session
 from onnxjit.codegen.typing_memo import memoised
 
 DIRECT_ARGUMENTS = 3  # in the C entry point; a fourth points to a block of all the others
@@ -31,19 +29,22 @@ _addresses: dict[Kernel, int] = {}
 
 def address(kernel: Kernel, use_cache: bool) -> int:
     """The kernel's C entry point, which stays valid for the life of the process."""
-    with global_compiler_lock:
-        if kernel not in _addresses:
-            key = hashlib.sha256(f"{_toolchain()}{kernel}".encode()).hexdigest()[:40]
-            symbol = f"onnxjit_{key}"
-            code = cache.read(key) if use_cache else None
-            if code is None:
-                code = _target().emit_object(optimized(kernel, symbol))
-                if use_cache:
-                    cache.write(key, code)
-            _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
-            _engine().finalize_object()
-            _addresses[kernel] = _engine().get_function_address(symbol)
-        return _addresses[kernel]
+    return _addresses.get(kernel) or in_session(_load, kernel, use_cache)
+
+
+def _load(kernel: Kernel, use_cache: bool) -> int:
+    if kernel not in _addresses:  # another thread may have been at it
+        key = cache_key(kernel, (machine.TRIPLE, machine.NAME, machine.FEATURES))
+        symbol = f"onnxjit_{key}"
+        code = cache.read(key) if use_cache else None
+        if code is None:
+            code = _target().emit_object(optimized(kernel, symbol))
+            if use_cache:
+                cache.write(key, code)
+        _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
+        _engine().finalize_object()
+        _addresses[kernel] = _engine().get_function_address(symbol)
+    return _addresses[kernel]
 
 
 def optimized(kernel: Kernel, symbol: str) -> llvm.ModuleRef:
@@ -127,12 +128,3 @@ _target = functools.cache(_new_target)
 @functools.cache
 def _engine() -> llvm.ExecutionEngine:
     return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_target())
-
-
-@functools.cache
-def _toolchain() -> str:
-    """Everything but a kernel's own source that its machine code depends on."""
-    here = Path(__file__).parent
-    digest = cache.digest(here / "jit.py", here / "machine.py", *(here / "simd").glob("*.py"))
-    versions = numba.__version__, llvmlite.__version__
-    return repr((digest, versions, machine.TRIPLE, machine.NAME, machine.FEATURES))

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import functools
-import hashlib
+import os
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.compiler_lock import global_compiler_lock
 
 from onnxjit.codegen import cache
+from onnxjit.codegen.cache_key import cache_key
 from onnxjit.codegen.cuda.library import ADVICE, cuda
 from onnxjit.codegen.kernel import Kernel
+from onnxjit.codegen.numba_session import in_session
 from onnxjit.codegen.typing_memo import memoised
 from onnxjit.errors import DeviceError
 
@@ -29,19 +29,23 @@ def namespace(kernel: Kernel) -> dict[str, Any]:
 
 
 def ptx(kernel: Kernel, capability: Capability) -> str:
+    return in_session(_ptx, kernel, capability)
+
+
+def _ptx(kernel: Kernel, capability: Capability) -> str:
     module = namespace(kernel)
     parameters = tuple(
         numba.int64 if dtype is None else numba.types.CPointer(numba.from_dtype(dtype))
         for dtype in kernel.pointees
     )
     function, threads = module[kernel.name], module["THREADS"]
-    with global_compiler_lock, memoised():
+    with memoised():
         text, _ = cuda.compile_ptx(function, parameters, cc=capability, launch_bounds=threads)
     return text.replace(text.partition(".entry ")[2].partition("(")[0], ENTRY)
 
 
 def cubin(kernel: Kernel, capability: Capability, use_cache: bool) -> bytes:
-    key = hashlib.sha256(f"{_toolchain()}{capability}{kernel}".encode()).hexdigest()[:40]
+    key = cache_key(kernel, (capability, _toolkit()))
     code = cache.read(key) if use_cache else None
     if code is None:
         code, _ = assemble(ptx(kernel, capability), capability)
@@ -82,8 +86,10 @@ def assemble(text: str, capability: Capability) -> tuple[bytes, str]:
 
 
 @functools.cache
-def _toolchain() -> str:
+def _toolkit() -> tuple[object, ...]:
+    """NVVM reports one version for many releases, so its file tells them apart."""
+    from cuda import pathfinder
     from cuda.bindings import nvjitlink
 
-    digest = cache.digest(Path(__file__), Path(__file__).with_name("intrinsics.py"))
-    return repr((digest, numba.__version__, metadata.version("numba-cuda"), nvjitlink.version()))
+    nvvm = os.stat(str(pathfinder.load_nvidia_dynamic_lib("nvvm").abs_path))
+    return metadata.version("numba-cuda"), nvvm.st_size, nvvm.st_mtime, nvjitlink.version()

@@ -4,6 +4,7 @@ import importlib.util
 
 import numpy as np
 
+from onnxjit.codegen.numba_session import in_session
 from onnxjit.errors import DeviceError
 
 ADVICE = "Install onnxjit with its `cuda` extra, or use device='cpu'."
@@ -13,7 +14,7 @@ if not importlib.util.find_spec("numba_cuda"):
 # numba-cuda 0.30 mentions this alias of vstack, which NumPy 2.5 dropped.
 vars(np).setdefault("row_stack", lambda *arrays, **options: np.vstack(*arrays, **options))
 try:
-    from numba import cuda
+    cuda = in_session(importlib.import_module, "numba.cuda")
 except ImportError as error:
     raise DeviceError(f"numba-cuda cannot be imported: {error}. {ADVICE}") from error
 

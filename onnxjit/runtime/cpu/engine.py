@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -18,13 +18,14 @@ from onnxjit.ir.types import INT64, Array
 from onnxjit.ports import Port
 from onnxjit.runtime.cpu import lookup, native
 from onnxjit.runtime.cpu.methods import builtin_method
+from onnxjit.runtime.cpu.njit import as_njit
 from onnxjit.runtime.cpu.plan import Workspace
 from onnxjit.runtime.cpu.segment import CpuSegment
 from onnxjit.runtime.cpu.threads import POOL
 from onnxjit.runtime.engine import Engine, Optimizer
 from onnxjit.runtime.program import Specializer
 
-_SOURCES = {module: Path(str(module.__file__)).read_text("utf-8") for module in (lookup, native)}
+_SOURCES = {module: inspect.getsource(module) for module in (lookup, native)}
 
 
 class CpuEngine(Engine):
@@ -54,8 +55,6 @@ class CpuEngine(Engine):
         return evaluate
 
     def as_njit(self, specializer: Specializer, ports: Sequence[Port]) -> Callable[..., Any]:
-        from onnxjit.runtime.cpu.njit import as_njit
-
         function = as_njit(specializer, ports)
         POOL.grow(self.threads, self.serve)  # which compiled code cannot do when it needs them
         return function

@@ -13,9 +13,10 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numba
 import numpy as np
+from numba.core.registry import CPUDispatcher
 
+from onnxjit.codegen.numba_session import in_session
 from onnxjit.errors import InputError, UnsupportedError
 from onnxjit.ir import sizes
 from onnxjit.ir.guard import Guard
@@ -129,4 +130,12 @@ def _guard(guard: Guard, arrays: Sequence[str]) -> tuple[dict[Symbol, str], list
 
 def _define(parameters: str, lines: Sequence[str], namespace: dict[str, Any]) -> Any:
     exec("\n    ".join([f"def model({parameters}):", *lines]), namespace)
-    return numba.njit(namespace.pop("model"), nogil=True, error_model="numpy")
+    options = {"nopython": True, "nogil": True, "error_model": "numpy"}
+    return in_session(_Dispatcher, namespace.pop("model"), {}, options)
+
+
+class _Dispatcher(CPUDispatcher):
+    """What `numba.njit` gives, but it compiles in a session, when a call needs it."""
+
+    def compile(self, sig: Any) -> Any:
+        return in_session(super().compile, sig)
