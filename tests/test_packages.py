@@ -129,6 +129,14 @@ def test_rows_are_counted_at_each_call(load, function, fields):
         load(model, function, **fields).score(ROWS)
 
 
+def test_rows_of_several_inputs_in_every_form(load):
+    model = parse("(float[N, 1] a, float[N, 1] b) => (y) { y = Sub(a, b) }")
+    loaded = load(model, "regression")
+    assert loaded.score(pd.DataFrame({"b": [1.0, 2.0], "a": [5.0, 9.0]})).tolist() == [4, 7]
+    assert loaded.score({"b": 1.0, "a": 5.0}).tolist() == [4]
+    assert loaded.score({"b": np.ones((0, 1)), "a": np.ones((0, 1))}).tolist() == []
+
+
 def test_values_and_features(load):
     assert load(MANY, "regression", regressionOutput="sum").score(ROWS).tolist() == [0.875, 1.125]
     assert load(SAME, "FEATURE_EXTRACTION").score(ROWS).tolist() == ROWS
