@@ -6,7 +6,8 @@ import argparse
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from onnxjit.cli import bench, cache, inspect, run
 from onnxjit.cli.common import printable
@@ -14,6 +15,7 @@ from onnxjit.errors import OnnxJitError
 from onnxjit.version import __version__
 
 COMMANDS = {"inspect": inspect, "run": run, "bench": bench, "cache": cache}
+ENDING_SIGNALS = "SIGHUP", "SIGQUIT", "SIGTERM"  # by name, since Windows lacks some
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -28,10 +30,9 @@ def main(words: Sequence[str] | None = None) -> int:
         summary = (module.__doc__ or "").partition("\n")[0]
         module.add_arguments(commands.add_parser(name, help=summary, description=module.__doc__))
     arguments = parser.parse_args(words)
-    # So that a half-written output is removed.
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        COMMANDS[arguments.command].main(arguments)
+        with _unwinding_on_signals():
+            COMMANDS[arguments.command].main(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -40,6 +41,23 @@ def main(words: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    finally:
-        signal.signal(signal.SIGTERM, previous)
     return 0
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """So that temporary files are removed. A signal that is ignored, as under nohup, stays so."""
+
+    def leave(number: int, frame: object) -> None:
+        if not isinstance(sys.exception(), SystemExit):  # a closing terminal may hang up twice
+            sys.exit(128 + number)
+
+    numbers = [number for number in signal.Signals if number.name in ENDING_SIGNALS]
+    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, leave)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)

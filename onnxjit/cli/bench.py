@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from onnxjit.cli.common import add_compile_arguments, compile_options, names, positive, printable
-from onnxjit.cli.inputs import add_table_arguments, fixed_rows, open_reader, reading
+from onnxjit.cli.inputs import add_table_arguments, fixed_rows, open_reader
+from onnxjit.cli.readers import Reader
 from onnxjit.cli.timing import Engine, seconds_per_call
 from onnxjit.compiler import compile
 from onnxjit.errors import InputError
@@ -48,8 +49,8 @@ def main(arguments: argparse.Namespace) -> None:
     threads = arguments.threads or available_cores()
     print(f"Compiled in {time.perf_counter() - start:.1f} s. Threads: {threads}.")
     if arguments.input:
-        with reading(arguments.input):
-            draw = _from_file(arguments, model)
+        with open_reader(arguments, model, False) as reader:
+            draw = _from_file(reader, model)
     else:
         draw = _at_random(arguments, model)
     is_fixed = any(isinstance((port.shape or [1])[0], int) for port in model.inputs)
@@ -105,8 +106,8 @@ def _at_random(arguments: argparse.Namespace, model: Function) -> Callable[[int]
     return lambda rows: {port.name: array(port, rows) for port in model.inputs}
 
 
-def _from_file(arguments: argparse.Namespace, model: Function) -> Callable[[int], Feed]:
-    count, given, _ = next(open_reader(arguments, model, False).batches(SAMPLE_ROWS))
+def _from_file(reader: Reader, model: Function) -> Callable[[int], Feed]:
+    count, given, _ = next(reader.batches(SAMPLE_ROWS))
     if not count:
         raise InputError("it has no rows.")
     if tables.is_frame(given):

@@ -16,14 +16,24 @@ IMAGES = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".we
 
 
 class Batch(NamedTuple):
+    """The rows of one call."""
+
     rows: int
     given: Any  # to the model
-    kept: dict[str, Any]  # columns for the output
+    kept: Any  # columns for the output: an Arrow table, or a dict of them
 
 
 class Reader(ABC):
+    """A file of rows, which can be read more than once."""
+
+    row_shape: tuple[int, ...] = ()  # where the file decides it
+
     @abstractmethod
     def __len__(self) -> int: ...
+
+    def skipped(self) -> dict[str, int]:
+        """How many of each thing that is no row the last reading has passed over."""
+        return {}
 
     @abstractmethod
     def batches(self, size: int) -> Iterator[Batch]:
@@ -46,12 +56,21 @@ class ImageReader(Reader):
             yield Batch(len(files), files, {"file": [file.name for file in files]})
 
 
+def is_array(path: Path) -> bool:
+    """A pipe has no suffix, but NumPy's files begin with a mark."""
+    if not path.is_file():
+        return False
+    with open(path, "rb") as file:
+        return path.suffix.lower() == ".npy" or file.read(6) == np.lib.format.MAGIC_PREFIX
+
+
 class ArrayReader(Reader):
     def __init__(self, path: Path, model: Function) -> None:
         self._path, array = path, self._mapped(path)
         shape = model.inputs[0].shape if model.inputs else None
         is_row = array.ndim == 1 and shape is not None and len(shape) == 2 and shape[1] != 1
         self._shape = (1, array.size) if is_row or not array.ndim else array.shape
+        self.row_shape = self._shape[1:]
 
     @staticmethod
     def _mapped(path: Path) -> Any:

@@ -1,13 +1,13 @@
 """Score a CSV, Parquet or .npy file, a batch at a time.
 
 A model with one input for each column finds them by name. A model with one matrix takes the columns
-in order, less those of --keep if there would be too many.
+in order, less those of --keep and a saved index.
 """
 
 from __future__ import annotations
 
 import argparse
-import math
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -16,23 +16,28 @@ from typing import Any
 import numpy as np
 
 from onnxjit.cli.common import add_compile_arguments, compile_options, names, positive
-from onnxjit.cli.inputs import add_table_arguments, fixed_rows, open_reader, reading
+from onnxjit.cli.inputs import add_table_arguments, fixed_rows, open_reader
+from onnxjit.cli.readers import Reader
+from onnxjit.cli.whole_file import whole_file
 from onnxjit.compiler import compile
 from onnxjit.errors import InputError
 from onnxjit.extras import needs
 from onnxjit.packages import Package, load_package
 from onnxjit.packages.contents import is_package
+from onnxjit.runtime.footprint import footprint
 from onnxjit.runtime.function import Function
 from onnxjit.runtime.outputs import named
 from onnxjit.scores import Scores
 
-BATCH_ELEMENTS, MOST_ROWS = 1 << 20, 1 << 16
+MAX_BATCH_BYTES = 1 << 25  # beyond what one row needs
+MAX_BATCH_ROWS = 1 << 16
+TRIAL_ROWS = 4
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="an .onnx file, or a package")
-    add("input", metavar="INPUT", help="CSV, .parquet or .npy; for a package, images in a folder")
+    add("input", metavar="INPUT", help="CSV, Parquet, .npy, a folder of parts or images, or -")
     add("-o", "--output", type=Path, required=True, help="a .csv, .parquet or .npy file")
     add("--keep", type=names, action="extend", default=[], metavar="A,B", help="columns to copy")
     add("--top", type=positive, default=1, metavar="N", help="a package's best N (default: 1)")
@@ -45,10 +50,9 @@ def main(arguments: argparse.Namespace) -> None:
     with needs("cli"):
         from tqdm import tqdm
 
-        from onnxjit.cli.writers import whole_file, writer_for
+        from onnxjit.cli.writers import writer_for
     write, options = writer_for(arguments.output), compile_options(arguments)
-    if arguments.output.exists() and arguments.output.samefile(arguments.input):
-        raise InputError("The output would replace the input. Choose another name.")
+    _check_apart(Path(arguments.input), arguments.output)
     score: Callable[[Any], dict[str, Any]]
     if is_package(arguments.model):
         package = load_package(arguments.model, **options)
@@ -58,23 +62,50 @@ def main(arguments: argparse.Namespace) -> None:
         model = compile(arguments.model, **options)
         score, takes_images = partial(_results, model), False
 
-    def parts() -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-        with reading(arguments.input):
-            reader = open_reader(arguments, model, takes_images)
-            with tqdm(unit=" rows", unit_scale=True, disable=None, leave=False) as bar:
-                bar.total = None if bar.disable else len(reader)
-                for rows, given, kept in reader.batches(arguments.batch or _batch_size(model)):
-                    yield kept, _one_for_each(rows, score(given))
-                    bar.update(rows)
+    scored = 0
 
-    with whole_file(arguments.output) as file:
-        write(file, parts())
+    def parts(reader: Reader) -> Iterator[tuple[Any, dict[str, Any]]]:
+        nonlocal scored
+        size = arguments.batch or fixed_rows(model) or _batch_size(model, reader, score)
+        with tqdm(unit=" rows", unit_scale=True, disable=None, leave=False) as bar:
+            bar.total = None if bar.disable else len(reader)
+            for rows, given, kept in reader.batches(size):
+                yield kept, _one_for_each(rows, score(given))
+                bar.update(rows)
+                scored += rows
+
+    with (
+        whole_file(arguments.output) as file,
+        open_reader(arguments, model, takes_images) as reader,
+    ):
+        write(file, parts(reader))
+    skipped = " and ".join(_counted(*pair) for pair in reader.skipped().items())
+    summary = f"Scored {_counted('row', scored)}{f'; skipped {skipped}' * bool(skipped)}."
+    print(summary, file=sys.stderr)
 
 
-def _batch_size(model: Function) -> int:
-    shapes = [port.shape or ("N",) for port in model.inputs]
-    row = sum(math.prod(n if isinstance(n, int) else 256 for n in shape[1:]) for shape in shapes)
-    return fixed_rows(model) or min(BATCH_ELEMENTS // max(row, 1) + 1, MOST_ROWS)
+def _check_apart(source: Path, output: Path) -> None:
+    if output.exists() and source.exists() and output.samefile(source):
+        raise InputError("The output would replace the input. Choose another name.")
+    if output.suffix.lower() == ".parquet" and source.resolve() in output.resolve().parents:
+        raise InputError("The output would become one of the input's parts. Put it elsewhere.")
+
+
+def _batch_size(model: Function, reader: Reader, score: Callable[[Any], object]) -> int:
+    """Part of a model may be compiled only when a call reaches it, so a few rows go first."""
+
+    def fitting(rows: int) -> int:
+        memory = partial(footprint, model._specializer, row_shape=reader.row_shape)
+        while rows > 1 and memory(rows) - memory(1) > MAX_BATCH_BYTES:
+            rows //= 2
+        return rows
+
+    score(next(reader.batches(fitting(TRIAL_ROWS))).given)
+    return fitting(MAX_BATCH_ROWS)
+
+
+def _counted(noun: str, count: int) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _results(model: Function, given: Any) -> dict[str, Any]:

@@ -1,11 +1,8 @@
-"""Writes results a batch at a time, to a file that appears whole or not at all."""
+"""Writes results a batch at a time."""
 
 from __future__ import annotations
 
-import os
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -20,12 +17,13 @@ from onnxjit.ir.types import STRING, is_narrow, wide
 from onnxjit.scores import Scores
 
 # For each batch: the kept columns, and the results.
-Parts: TypeAlias = Iterable[tuple[Mapping[str, Any], Mapping[str, Any]]]
+Parts: TypeAlias = Iterable[tuple[Any, Mapping[str, Any]]]
 
 MOST_COLUMNS = 16_384
 
 _FORMULA = r"^[=+\-@\t\r]"  # which a spreadsheet would run
 _NUMBER = r"^[+\-][0-9]*[.,]?[0-9]*([eE][+\-]?[0-9]+)?$"
+_NEVER_TEXT = pa.types.is_primitive, pa.types.is_decimal
 
 
 def writer_for(path: Path) -> Callable[[IO[bytes], Parts], None]:
@@ -35,28 +33,35 @@ def writer_for(path: Path) -> Callable[[IO[bytes], Parts], None]:
     return writers[path.suffix.lower()]
 
 
-@contextmanager
-def whole_file(path: Path) -> Iterator[IO[bytes]]:
-    if not path.parent.is_dir():
-        raise InputError(f"The output's folder {path.parent} does not exist.")
-    with tempfile.TemporaryDirectory(prefix=".onnxjit-", dir=path.parent) as folder:
-        with open(partial := Path(folder, path.name), "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-
-
 def _write_parquet(file: IO[bytes], parts: Parts) -> None:
     _write_tables(parquet.ParquetWriter, file, (_table(*part) for part in parts))
 
 
 def _write_csv(file: IO[bytes], parts: Parts) -> None:
     def as_text(table: Any) -> Any:
-        columns = [_inert(c) if pa.types.is_string(c.type) else c for c in table.columns]
+        columns = list(map(_csv_column, table.column_names, table.columns))
         return pa.table(columns, _inert(pa.array(table.column_names)).to_pylist())
 
     _write_tables(csv.CSVWriter, file, (as_text(_table(*part)) for part in parts))
+
+
+def _csv_column(name: str, column: Any) -> Any:
+    """Text in any of Arrow's forms becomes plain strings, so that none escapes `_inert`."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return _csv_column(name, column.cast(kind.value_type))
+    if kind == pa.uuid():
+        return pa.array([cell and str(cell) for cell in column.to_pylist()], pa.string())
+    if isinstance(kind, pa.BaseExtensionType):
+        return _csv_column(name, column.cast(kind.storage_type))
+    if any(is_kind(kind) for is_kind in _NEVER_TEXT):
+        return column
+    try:
+        return _inert(column.cast(pa.string()))
+    except pa.ArrowException:
+        raise InputError(
+            f"column {name!r} holds {kind} that is not text. Write .parquet."
+        ) from None
 
 
 def _inert(texts: Any) -> Any:
@@ -76,9 +81,10 @@ def _write_tables(open_writer: Any, file: IO[bytes], tables: Iterator[Any]) -> N
         raise InputError(str(error)) from None
 
 
-def _table(kept: Mapping[str, Any], results: Mapping[str, Any]) -> Any:
+def _table(kept: Any, results: Mapping[str, Any]) -> Any:
     """An output of several values a row gives a column for each, named by class or by number."""
-    columns = dict(kept)
+    table = pa.table(kept)
+    columns = dict(zip(table.column_names, table.columns, strict=True))
     for name, result in results.items():
         y = np.asarray(result, wide(result.dtype) if _is_narrow(result) else None)
         y = y.reshape(len(y), int(np.prod(y.shape[1:])))
@@ -90,7 +96,9 @@ def _table(kept: Mapping[str, Any], results: Mapping[str, Any]) -> Any:
             while title in columns:
                 title += "_"
             columns[title] = pa.array(column, pa.string() if y.dtype == STRING else None)
-    return pa.table(columns)
+    added = [pa.field(name, columns[name].type) for name in list(columns)[table.num_columns :]]
+    schema = pa.schema([*table.schema, *added], table.schema.metadata)
+    return pa.Table.from_arrays(list(columns.values()), schema=schema)
 
 
 def _is_narrow(result: Any) -> bool:
@@ -101,10 +109,11 @@ def _write_array(file: IO[bytes], parts: Parts) -> None:
     """The header is written again at the end. NumPy leaves room in it for the number of rows."""
     header: dict[str, Any] = {}
     for kept, results in parts:
-        y, *others = (np.asarray(y, order="C") for y in results.values())
-        if others or kept or y.dtype.kind not in "biuf":
+        y = np.asarray(next(iter(results.values())), order="C")
+        names = [*pa.table(kept).column_names, *results]
+        if len(names) > 1 or y.dtype.kind not in "biuf":
             raise InputError(
-                f"A .npy file holds one array of numbers, not {[*kept, *results]}. "
+                f"A .npy file holds one array of numbers, not {names}. "
                 "Write .csv or .parquet, or choose one with --outputs."
             )
         if not header:

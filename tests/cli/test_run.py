@@ -1,5 +1,9 @@
+import gzip
+import io
 import os
+import signal
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +28,7 @@ SCORED = '"id","total","place"\n"007",43.5,"Oslo"\n"008",nan,"NA"\n"009",4,"01"\
 def models(cli):
     onnx.save(PEOPLE, "people.onnx")
     onnx.save(NEGATE, "negate.onnx")
+    onnx.save(parse("(float[N, 1] x) => (y) { y = Neg(x) }"), "lone.onnx")
 
 
 @pytest.fixture
@@ -49,6 +54,16 @@ def score(cli):
         (CLEAN.replace("age,city,kids", " AGE,City ,Kids"), ""),
         ("People, 2026\n\n" + CLEAN, ""),
         ("People,,,\n" + CLEAN, "--skip 1"),
+        ('"Best" people,,,\nYear,2026,of,4\n,,,\n' + CLEAN, ""),
+        ("sep=;\n" + CLEAN.replace(",", ";"), ""),
+        (CLEAN.replace(",", ", ").replace("Oslo", '"Oslo"'), ""),
+        (CLEAN.replace("Oslo", " Oslo "), ""),
+        (CLEAN.replace("2\n", "2\r\n  \n").replace("0\n", "0\r"), ""),
+        (CLEAN.replace("\n", ",\n"), ""),
+        (CLEAN.replace("\n", ",\n").replace("kids,", "kids"), ""),
+        (CLEAN.replace(",,", ',"",').replace(",2\n", ",2.000e+00\n"), ""),
+        (CLEAN.replace(",", "::"), "--separator ::"),
+        (CLEAN.replace(",", "\t"), r"--separator \t --header"),
         (CLEAN.replace(",", ";").replace(".", ","), "--decimal ,"),
         (CLEAN.replace(",,", ",N/A,").replace(",2\n", ", 2.0\n").replace(",1\n", ",TRUE\n"), ""),
     ],
@@ -64,19 +79,25 @@ def test_tables_as_people_save_them(score, text, options):
         (CLEAN.replace("01,1", "01,"), "column 'kids' is empty in row 3"),
         (CLEAN.replace("01,1", "01,1.5"), "column 'kids' holds '1.5' in row 3"),
         (CLEAN.replace(",", ";").replace(".", ","), "holds '41,5' in row 1, but the model needs "),
-        ("People,,,\n" + CLEAN, "pass --skip"),
         (CLEAN.replace("NA,0", "NA"), "same number of cells"),
         (CLEAN.replace("01,1", "01,1,9"), "same number of cells"),
         (CLEAN.replace("Oslo", "Tromsø").encode("cp1252"), "not utf-8"),
         ("", "it is empty"),
-        (CLEAN.replace("NA", " NA"), "holds ' NA' in row 2. Pass --trim"),
+        (CLEAN.replace("Oslo", ""), "column 'city' is empty in row 1"),
+        (CLEAN.replace("NA,0", 'NA,"0'), "a quote in line 3 is not closed"),
+        (CLEAN.replace("Oslo", '"Oslo').replace(",01,", ',"01",'), "a quote in line 2 is not"),
+        (CLEAN.replace("Oslo,2", "Oslo,2,"), "line 2 does not have the same number"),
+        (CLEAN + CLEAN, "line 5 repeats the header"),
+        (CLEAN + "Total,44.5,x,3\n", "last row is a total"),
+        (CLEAN.replace("id,", "age,"), "column 'age' could be any of"),
+        ("\n \n", "no header and no rows"),
     ],
 )
 def test_a_fault_is_named_and_the_old_output_stays(score, text, message):
     Path("out.csv").write_text("old")
     error = score(text, "--batch 2", fails=True)
     assert error.startswith("onnxjit: in[1].csv: ") and message in error
-    assert Path("out.csv").read_text() == "old" and len(os.listdir()) == 4
+    assert Path("out.csv").read_text() == "old" and len(os.listdir()) == 5
 
 
 def test_a_matrix_takes_columns_in_order(score):
@@ -84,10 +105,181 @@ def test_a_matrix_takes_columns_in_order(score):
     assert score("1,2\n", "", "negate.onnx") == want
     assert score("b,c,a\n2,9,1\n", "--columns a,b", "negate.onnx") == want
     assert score("id,a,b\n#1,1,2\n", model="negate.onnx").endswith('\n"#1",-1,-2\n')
-    assert score("a,b\n1,2\n", "--keep b", "negate.onnx").endswith('\n"2",-1,-2\n')
+    assert score("a,b\n1,2\n", "--keep b --columns a,b", "negate.onnx").endswith('"2",-1,-2\n')
     assert score("a,b\n", "", "negate.onnx") == '"y_0","y_1"\n'
     assert "--header or --no-header" in score("0,1\n1,2\n", "", "negate.onnx", fails=True)
     assert score("0,1\n1,2\n", "--header", "negate.onnx") == want
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5,2\n3,4\n",
+        "\n1.5,2,\n3,4,\n",
+        "a,a\n1.5,2\n3,4\n",
+        "K,Na\n1.5,2\n3,4\n",
+        "a,\n1.5,2\n3,4\n",
+        ",a,b\nr7,1.5,2\nr9,3,4\n",
+        ",0,1\n0,1.5,2\n1,3,4\n",
+        ",,a,b\n0,0,1.5,2\n0,1,3,4\n",
+        "Unnamed: 0,a,b\n0,1.5,2\n1,3,4\n",
+        "Sales, by month, 2026\n\na;b\n1.5;2\n3;4\n",
+        "Sales,\nMay,\n,\na,b\n1.5,2\n3,4\n",
+        "By,Ann\nRows,2\n\na,b\n1.5,2\n3,4\n",
+        '"a\nin kg",b\n1.5,2\n3,4\n',
+    ],
+)
+def test_a_matrix_finds_its_rows_without_names(score, text):
+    assert score(text, "", "negate.onnx") == '"y_0","y_1"\n-1.5,-2\n-3,-4\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("key,a\n7,1\n", "--keep key", "leaves out 'key'"),
+        ("ID,a\n7,1\n", "", "'ID' would be scored as a feature"),
+        (",a\n0,1\n", "", "leaves out 'column0'"),
+        (",0\n0,1\n", "", "--header or --no-header"),
+        ("?,1\n2,3\n", "", "--header or --no-header"),
+        ("a,b\n?,?\n2,3\n", "", "holds '?' in row 1"),
+        ("1\n2,3\n4,5\n", "", "takes 2 columns"),
+        ("x,\ny,1\nz,2\n", "", "pass --skip 1"),
+    ],
+)
+def test_a_matrix_takes_no_doubtful_cell(score, text, options, message):
+    assert message in score(text, options, "negate.onnx", fails=True)
+
+
+def test_a_matrix_of_any_width_leaves_out_what_is_kept(score):
+    onnx.save(parse("(float[N, K] x) => (y) { y = Neg(x) }"), "m.onnx")
+    assert score(",key,a\n0,7,1\n", "--keep key", "m.onnx") == '"key","y"\n"7",-1\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("x\n1.5\n\n3\n", ""),
+        ('x\n1.5\n""\n3\n\n\n', ""),
+        ("Prices; net\nx\n1.5\n  \n\n3\n", ""),
+        ("Prices\n\nprice\n1.5\n\n3\n", ""),
+        ("1.5\n\n3", ""),
+        ("x,\n1.5,\n,\n3,\n", ""),
+        (",price\n0,1.5\n1,\n2,3\n", ""),
+        ("price\n1,5\n\n3,0\n", "--decimal ,"),
+    ],
+)
+def test_a_gap_in_a_lone_column_keeps_its_row(score, text, options):
+    assert score(text, options, "lone.onnx").split() == ['"y"', "-1.5", "nan", "-3"]
+
+
+def test_the_ends_of_a_lone_column(score):
+    assert score('""\n1\n""\n', "", "lone.onnx").split() == ['"y"', "nan", "-1", "nan"]
+    assert "--header or --no-header" in score("0\n1.5\n", "", "lone.onnx", fails=True)
+    assert "no column is left" in score("key\n7\n", "--keep key", "lone.onnx", fails=True)
+    assert score("x\n7\n", "--keep x", "lone.onnx").split() == ['"x","y"', '"7",-7']
+
+
+def test_only_double_quotes_quote_however_late(score):
+    notes = ["'twas", "ok", "goin'", *["x"] * 20_000, 'a, "",\r\n"b"', "", '5" nail']
+    cells = [*notes[:-3], '"a, """",\r\n""b"""', '""', notes[-1]]
+    score("id,age,city,kids\n" + "".join(f"{cell},1,{cell},1\n" for cell in cells))
+    scored = pd.read_csv("out.csv", keep_default_na=False)
+    assert scored.id.tolist() == scored.place.tolist() == notes
+
+
+@pytest.mark.parametrize(
+    ("keys", "cells", "options", "want"),
+    [
+        (["Oslo", "Malmö"], [" Oslo ", "Malmo\u0308"], "", [0, 1]),
+        (["Oslo", "Oslo "], [" Oslo", "Oslo "], "", [0, 1]),
+        (["Oslo", " Oslo", " Lima"], ["Oslo", " Oslo", "Lima"], "", [0, 1, 2]),
+        (["Oslo", " Oslo"], [" Oslo"], "--trim", [0]),
+        (["Oslo"], [" Oslo"], "--no-trim", [-1]),
+    ],
+)
+def test_text_is_spelled_as_the_model_has_it(score, keys, cells, options, want):
+    node = ml_node("LabelEncoder", keys_strings=keys, values_int64s=range(len(keys)))
+    onnx.save(chain([node], np.array([["a"]], object), node.output), "m.onnx")
+    text = "id,X\n" + "".join(f"1,{cell}\n" for cell in cells)
+    assert list(map(int, score(text, options, "m.onnx").split()[1:])) == want
+    assert "--header or --no-header" in score("Oslo\nOslo\n", "", "m.onnx", fails=True)
+
+
+def test_rows_are_counted(cli):
+    Path("in.csv.gz").write_bytes(gzip.compress(b"Title\na,b\n1,2\n,\n\n \n3,4\n"))
+    summary = cli("run negate.onnx in.csv.gz -o out.csv")
+    assert summary == "Scored 2 rows; skipped 3 empty rows and 1 leading line.\n"
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "npy"])
+def test_a_pipe(cli, monkeypatch, kind):
+    frame, file = pd.DataFrame({"a": [1.0], "b": [2.0]}), io.BytesIO()
+    np.save(file, frame) if kind == "npy" else getattr(frame, f"to_{kind}")(file)
+    reading, writing = os.pipe()
+    os.write(writing, file.getvalue())
+    os.close(writing)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(file.getvalue())))
+    for name in f"/dev/fd/{reading}", "-":
+        cli(f"run negate.onnx {name} -o out.csv")
+        assert Path("out.csv").read_text() == '"y_0","y_1"\n-1,-2\n'
+    os.close(reading)
+
+
+def test_an_output_keeps_its_mode_and_its_link(score):
+    os.mkdir("private")
+    (target := Path("private/scores.csv")).touch(0o600)
+    Path("out.csv").symlink_to(target)
+    score(CLEAN)
+    assert Path("out.csv").is_symlink() and target.read_text() == SCORED
+    assert target.stat().st_mode & 0o777 == 0o600 and os.listdir("private") == [target.name]
+
+
+def test_an_output_that_is_a_pipe_stays_one(cli):
+    os.mkfifo("out.csv")
+    Path("in.csv").write_text(CLEAN)
+    with open(os.open("out.csv", os.O_RDONLY | os.O_NONBLOCK)) as pipe:
+        cli("run people.onnx in.csv -o out.csv --keep id")
+        assert pipe.read() == SCORED
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM])
+def test_a_signal_leaves_no_temporary_file(score, monkeypatch, number):
+    def interrupt(*_):
+        assert callable(signal.getsignal(number)) and list(Path().glob(".onnxjit-*"))
+        signal.raise_signal(number)
+
+    monkeypatch.setattr(os, "fsync", interrupt)
+    previous = signal.signal(number, signal.SIG_DFL)
+    with pytest.raises(SystemExit, match=str(128 + number)):
+        score(CLEAN)
+    assert sorted(os.listdir()) == ["in[1].csv", "lone.onnx", "negate.onnx", "people.onnx"]
+    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(number))
+    signal.signal(number, signal.SIG_IGN)  # as under nohup
+    assert score(CLEAN) == SCORED
+    signal.signal(number, previous)
+
+
+@pytest.mark.parametrize("shape", ["[N]", "[]"])  # without a rank, all is compiled by a call
+def test_a_batch_allows_for_values_within_the_model(cli, shape):
+    model = parse(
+        f"""(int64{shape} x) => (y) {{
+            hot = OneHot(x, depth, marks) sums = CumSum(hot, axis)
+            y = ReduceSum<keepdims = 0>(sums, axes) }}""",
+        depth=10_000,
+        marks=np.float32([0, 1]),
+        axis=-1,
+        axes=[-1],
+    )
+    onnx.save(model, "m.onnx")
+    np.save("in.npy", x := np.arange(10_000))
+    np.save("few.npy", x[:5])
+    cli("run m.onnx few.npy -o out.npy")  # so that no compile is traced
+    tracemalloc.start()
+    cli("run m.onnx in.npy -o out.npy")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(np.load("out.npy"), 10_000 - x)
+    assert peak < 100e6  # all the rows at once take 800 MB
 
 
 def test_text_stays_text_in_a_spreadsheet(cli, score):

@@ -1,0 +1,1 @@
+"""Reads CSV and Parquet for a model. These modules need the `cli` extra."""

@@ -1,0 +1,101 @@
+"""Decides which columns of a file go to the model, and which are copied to the output."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence, Set
+from typing import NamedTuple
+
+from onnxjit.errors import InputError
+from onnxjit.ir.types import STRING, DType
+from onnxjit.runtime import tables
+from onnxjit.runtime.function import Function
+
+_ID_NAMES = {"id", "index"}
+_UNUSED = "onnxjit unused column"  # a name that no model asks for
+
+
+class Feature(NamedTuple):
+    """A column as the model is given it."""
+
+    place: int
+    name: str  # which no other feature has
+    dtype: DType
+
+
+class Selection:
+    """What a model, --columns and --keep ask of a table's header."""
+
+    def __init__(self, model: Function, picked: Sequence[str], kept: Sequence[str]) -> None:
+        self._ports, self._picked, self._kept = model.inputs, picked, kept
+        self._columns = tables.Columns(model.inputs, model.metadata.metadata_props)
+        self.takes_text = any(port.dtype == STRING for port in model.inputs)
+
+    def kept(self, header: Sequence[str]) -> list[int]:
+        return list(dict.fromkeys(_places(self._kept, header)))
+
+    def features(self, header: Sequence[str], labels: Set[int]) -> list[Feature]:
+        """A kept column or a label is a feature only if the model or --columns names it."""
+        if self._picked:
+            return self._match(header, _places(self._picked, header))
+        if self._finds_its_names(header):
+            return self._match(header, range(len(header)))
+        aside = sorted({*self.kept(header), *labels})
+        try:
+            features = self._match(header, [n for n in range(len(header)) if n not in aside])
+        except InputError as error:
+            if not aside:
+                raise
+            names = ", ".join(repr(header[place]) for place in aside)
+            raise InputError(
+                f"{error} That leaves out {names}: a kept column, an index or a partition is "
+                "a feature only if --columns names it."
+            ) from None
+        for feature in features:
+            if feature.name.casefold() in _ID_NAMES:
+                raise InputError(
+                    f"column {feature.name!r} would be scored as a feature, since the model takes "
+                    "columns in order. If it is one, name it and the others with --columns."
+                )
+        return features
+
+    def is_named_in(self, cells: Sequence[str]) -> bool:
+        """Whether some columns are wanted by name, and these cells hold all the names."""
+        if not (wanted := [*self._picked, *self._kept]):
+            return self._finds_its_names(cells)
+        try:
+            tables.find(wanted, cells)
+        except InputError:
+            return False
+        return bool(self._picked) or self._finds_its_names(cells) or len(cells) > len(wanted)
+
+    def takes_in_order(self, count: int) -> bool:
+        """Whether the model would take so many columns, whatever their names."""
+        try:
+            self._columns.match(tuple(f"{_UNUSED} {number}" for number in range(count)))
+        except InputError:
+            return False
+        return True
+
+    def _finds_its_names(self, header: Sequence[str]) -> bool:
+        """A model that goes by names passes over one more column. Any other takes or refuses it."""
+        try:
+            groups = self._columns.match((*header, _UNUSED))
+        except InputError:
+            return False
+        return all(_UNUSED not in names for names in groups)
+
+    def _match(self, header: Sequence[str], places: Sequence[int]) -> list[Feature]:
+        if not places:
+            raise InputError("no column is left for the model.")
+        names = [header[place] for place in places]
+        if len(set(names)) < len(names) and self.takes_in_order(len(names)):
+            names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
+        found, features = dict(zip(names, places, strict=True)), {}
+        for port, group in zip(self._ports, self._columns.match(tuple(names)), strict=True):
+            assert port.dtype is not None
+            features |= {name: Feature(found[name], name, port.dtype) for name in group}
+        return list(features.values())
+
+
+def _places(wanted: Sequence[str], header: Sequence[str]) -> list[int]:
+    return list(map(header.index, tables.find(wanted, header)))
