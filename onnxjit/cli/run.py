@@ -29,7 +29,7 @@ from onnxjit.runtime.function import Function
 from onnxjit.runtime.outputs import named
 from onnxjit.scores import Scores
 
-MAX_BATCH_BYTES = 1 << 25  # beyond what one row needs
+MAX_BATCH_BYTES = 1 << 26  # beyond what one row needs
 MAX_BATCH_ROWS = 1 << 16
 TRIAL_ROWS = 4
 

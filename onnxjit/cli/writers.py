@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -19,7 +18,8 @@ from onnxjit.scores import Scores
 # For each batch: the kept columns, and the results.
 Parts: TypeAlias = Iterable[tuple[Any, Mapping[str, Any]]]
 
-MOST_COLUMNS = 16_384
+MAX_COLUMNS = 16_384
+GROUP_ROWS, GROUP_BYTES = 1 << 16, 1 << 27  # either fills a row group of Parquet
 
 _FORMULA = r"^[=+\-@\t\r]"  # which a spreadsheet would run
 _NUMBER = r"^[+\-][0-9]*[.,]?[0-9]*([eE][+\-]?[0-9]+)?$"
@@ -34,7 +34,20 @@ def writer_for(path: Path) -> Callable[[IO[bytes], Parts], None]:
 
 
 def _write_parquet(file: IO[bytes], parts: Parts) -> None:
-    _write_tables(parquet.ParquetWriter, file, (_table(*part) for part in parts))
+    _write_tables(parquet.ParquetWriter, file, _row_groups(_table(*part) for part in parts))
+
+
+def _row_groups(tables: Iterable[Any]) -> Iterator[Any]:
+    """Joins small batches, since the writer holds a record of each column in each group."""
+    waiting, rows, size = [], 0, 0
+    for table in tables:
+        waiting.append(table)
+        rows, size = rows + len(table), size + table.nbytes
+        if rows >= GROUP_ROWS or size >= GROUP_BYTES:
+            yield pa.concat_tables(waiting)
+            waiting, rows, size = [], 0, 0
+    if waiting:
+        yield pa.concat_tables(waiting)
 
 
 def _write_csv(file: IO[bytes], parts: Parts) -> None:
@@ -75,7 +88,9 @@ def _write_tables(open_writer: Any, file: IO[bytes], tables: Iterator[Any]) -> N
     first = next(tables)
     try:
         with open_writer(file, first.schema) as writer:
-            for table in chain([first], tables):
+            writer.write_table(first)
+            del first  # which may be large
+            for table in tables:
                 writer.write_table(table)
     except (pa.ArrowException, ValueError) as error:
         raise InputError(str(error)) from None
@@ -88,10 +103,10 @@ def _table(kept: Any, results: Mapping[str, Any]) -> Any:
     for name, result in results.items():
         y = np.asarray(result, wide(result.dtype) if _is_narrow(result) else None)
         y = y.reshape(len(y), int(np.prod(y.shape[1:])))
-        if y.shape[1] > MOST_COLUMNS:
+        if y.shape[1] > MAX_COLUMNS:
             raise InputError(f"output {name!r} has {y.shape[1]:,} values a row. Write it to .npy.")
         suffixes = result.classes if isinstance(result, Scores) else range(y.shape[1])
-        for suffix, column in zip(suffixes, y.T, strict=True):
+        for suffix, column in zip(suffixes, np.ascontiguousarray(y.T), strict=True):
             title = name if y.shape[1] == 1 else f"{name}_{suffix}"
             while title in columns:
                 title += "_"

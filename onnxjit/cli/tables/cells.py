@@ -26,10 +26,10 @@ class Cells:
         self.drops_spaces = not fit_on_spaces if trim is None else trim
 
     def is_number(self, cell: str) -> bool:
-        """Or the mark of a missing one. Either decimal mark will do, since this finds headers."""
-        plain = cell.strip().lower().replace(",", ".")
+        """Or the mark of a missing one. Points and commas may be anywhere: this finds headers."""
+        plain = cell.strip().lower()
         try:
-            float(plain)
+            float(plain.replace(",", "").replace(".", ""))
         except ValueError:
             return plain in (*_NO_NUMBER, "true", "false")
         return True

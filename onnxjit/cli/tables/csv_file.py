@@ -11,7 +11,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ from onnxjit.cli.tables.source import Source, saved_indexes
 from onnxjit.errors import InputError
 
 SAMPLE_LINES = 300
-CHUNK_CELLS = 1 << 16
+CHUNK_CELLS, MIN_CHUNK_ROWS = 1 << 16, 64
 MAX_CELL_LENGTH = 1 << 26
 
 # Noncharacters stand in for what `csv` cannot see.
@@ -66,20 +66,27 @@ class CsvFile(Source):
         return {"empty row": self._empty_rows} | ({"leading line": titles} if titles else {})
 
     def chunks(self, columns: Sequence[int]) -> Iterator[Any]:
-        rows, width, last = self._rows(), len(self.header), None
-        size = CHUNK_CELLS // width + 1
-        while True:
-            chunk = list(islice(rows, size))
-            cells = _with_nulls(pa.array(chunk, pa.list_(pa.string())).values)
-            if self._long_separator:
-                cells = pc.replace_substring(cells, _SEPARATOR, self._long_separator)
-            starts = np.arange(len(chunk)) * width
-            last = chunk[-1] if chunk else last
-            yield pa.table([cells.take(starts + n) for n in columns], list(map(str, columns)))
-            if len(chunk) < size:
-                break
-        if last and width > 1:
-            self._refuse_total(last[0])
+        rows, width, label = self._rows(), len(self.header), ""
+        size, names = max(CHUNK_CELLS // width, MIN_CHUNK_ROWS), list(map(str, columns))
+        yield pa.table([pa.array([], pa.string())] * len(columns), names)
+        while texts := list(chain.from_iterable(islice(rows, size))):
+            cells, starts = self._restored(texts), np.arange(0, len(texts), width)
+            yield pa.table([cells.take(starts + place) for place in columns], names)
+            label = texts[-width]
+        if width > 1:
+            self._refuse_total(label)
+
+    def _restored(self, texts: list[str]) -> Any:
+        """As Arrow's strings, without stand-ins. An empty cell is missing, and `""` is empty."""
+        cells = pa.array(texts, pa.string())
+        if not all(texts):
+            cells = pc.if_else(pc.equal(cells, ""), None, cells)
+        if _QUOTES in "".join(texts):
+            cells = pc.replace_substring_regex(cells, f"^ *{_QUOTES}$", "")
+            cells = pc.replace_substring(cells, _QUOTES, '"')  # within a cell, two stand for one
+        if self._long_separator:
+            cells = pc.replace_substring(cells, _SEPARATOR, self._long_separator)
+        return cells
 
     def _refuse_total(self, label: str) -> None:
         """A label that the model knows, or that other rows have too, is a category."""
@@ -113,7 +120,7 @@ class CsvFile(Source):
             if self._layout.separator == "," and width == 1:
                 advice += " Decimal commas need --decimal ','."
             raise InputError(
-                f"line {line:,} does not have the same number of cells as the first: {len(row)}, "
+                f"line {line:,} does not have the same number of cells as the table: {len(row)}, "
                 f"not {width}. {advice if len(row) > width else 'Fill it in, or remove it.'}"
             )
         if width > 1 and row[:width] == self._layout.names:
@@ -150,13 +157,3 @@ class CsvFile(Source):
         except UnicodeDecodeError as error:
             text = error.object[max(error.start - 20, 0) : error.end + 20]
             raise InputError(f"it is not utf-8 text, at {text!r}. Save it as CSV UTF-8.") from None
-
-
-def _with_nulls(cells: Any) -> Any:
-    """An empty cell is missing, and `""` is an empty string."""
-    cells = pc.if_else(pc.equal(cells, ""), None, cells)
-    if pc.any(pc.match_substring(cells, _QUOTES)).as_py():
-        # Within a longer cell, the two quotes stood for one.
-        cells = pc.replace_substring_regex(cells, f"^ *{_QUOTES}$", "")
-        cells = pc.replace_substring(cells, _QUOTES, '"')
-    return cells

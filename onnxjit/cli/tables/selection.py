@@ -43,7 +43,7 @@ class Selection:
         try:
             features = self._match(header, [n for n in range(len(header)) if n not in aside])
         except InputError as error:
-            if not aside:
+            if not (aside and any(self.takes_in_order(len(header) - n) for n in range(len(aside)))):
                 raise
             names = ", ".join(repr(header[place]) for place in aside)
             raise InputError(
