@@ -111,7 +111,7 @@ def _parts(folder: Path) -> list[Path]:
             f"{log.name} is the log of a table whose folder also holds deleted rows. "
             "Export the table as plain Parquet."
         )
-    parts = []
+    parts: list[Path] = []
     for parent, folders, files in os.walk(folder, onerror=_fail, followlinks=True):
         folders[:] = [name for name in folders if "=" in name or _is_data(name)]
         parts += filter(is_parquet, (Path(parent, name) for name in files if _is_data(name)))
@@ -136,7 +136,8 @@ def _natural_order(path: Path) -> list[Any]:
 
 def _partitions(parts: Sequence[Path]) -> dict[str, Any]:
     """For each key in the folders' names, an array of its value in each part."""
-    pairs = [dict(map(unquote, x.split("=", 1)) for x in p.parent.parts if "=" in x) for p in parts]
+    splits = ([name.split("=", 1) for name in part.parent.parts if "=" in name] for part in parts)
+    pairs = [{unquote(key): unquote(value) for key, value in split} for split in splits]
     columns = {}
     for key in dict.fromkeys(key for keys in pairs for key in keys):
         texts = [None if keys.get(key) == _NULL_PARTITION else keys.get(key) for keys in pairs]

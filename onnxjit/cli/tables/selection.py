@@ -90,7 +90,8 @@ class Selection:
         names = [header[place] for place in places]
         if len(set(names)) < len(names) and self.takes_in_order(len(names)):
             names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
-        found, features = dict(zip(names, places, strict=True)), {}
+        found = dict(zip(names, places, strict=True))
+        features: dict[str, Feature] = {}
         for port, group in zip(self._ports, self._columns.match(tuple(names)), strict=True):
             assert port.dtype is not None
             features |= {name: Feature(found[name], name, port.dtype) for name in group}
