@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -13,7 +14,11 @@ from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.protos import element_type
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor
+from onnxjit.ir.expr import Expr, apply, where
 from onnxjit.ir.types import BOOL, STRING, Array, DType, TensorType, is_narrow, wide
+
+# A whole float below this may be an id, so it keeps all its digits: 33554448, not 33554450.
+_MAX_IDENTIFIER = 2.0**32
 
 
 @operator("Cast", since=6, raw=True)
@@ -47,6 +52,19 @@ def convert(x: Tensor, dtype: DType, saturate: bool = True, rounding: str = "up"
     return x.map(lambda v: formats.encode(v, dtype, saturate and dtype.itemsize == 1, rounding))
 
 
+def saturated(x: Tensor, dtype: DType) -> Tensor:
+    """Interpolated floats as pixels of `dtype`: an integer is the nearest that the type holds."""
+    if x.dtype == dtype or dtype.kind not in "iu":
+        return x.cast(dtype)
+    limits = np.iinfo(dtype)
+
+    def nearest(v: Expr) -> Expr:
+        whole = apply("max", apply("rint", v), limits.min)
+        return where(whole >= limits.max, limits.max, whole.cast(dtype))
+
+    return x.map(nearest)
+
+
 def _bits(dtype: DType) -> int:
     if not is_narrow(dtype):
         return 8 * dtype.itemsize
@@ -54,14 +72,16 @@ def _bits(dtype: DType) -> int:
 
 
 def _formatted(numbers: Array) -> Array:
-    """A float takes the fewest digits that tell it from its neighbours."""
+    """A float is in plain notation, with the fewest digits that tell it from its neighbours."""
 
-    def text(number: np.generic) -> str:
+    def text(number: Any) -> str:
         if numbers.dtype.kind != "f":
             return str(int(number))
-        if math.isfinite(number):
-            return str(number).removesuffix(".0")
-        return "NaN" if number != number else str(number).upper()
+        if not math.isfinite(number):
+            return "NaN" if number != number else str(number).upper()
+        if number.is_integer() and abs(number) < _MAX_IDENTIFIER:
+            return f"{float(number):.0f}"
+        return np.format_float_positional(number, trim="-")
 
     return np.array(list(map(text, numbers.flat)), STRING).reshape(numbers.shape)
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Callable, Sequence
 from operator import methodcaller
 
 import numpy as np
 
-from onnxjit.errors import ModelError, UnsupportedError
+from onnxjit.errors import ModelError
+from onnxjit.frontend import patterns
 from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.protos import MICROSOFT
 from onnxjit.frontend.registry import operator
@@ -20,8 +20,6 @@ from onnxjit.ir.text import Recase, Split
 from onnxjit.ir.types import BOOL, INT64, STRING, Array, DType, TensorType
 
 on_host = functools.partial(operator, runs="host")
-
-_CLASS = re.compile(r"(\\[wd]|\[(?!\^)(\\[wd]|[^][\\])+\])\+")  # repeated, and not negated
 
 
 def _texts(x: Tensor) -> Tensor:
@@ -45,27 +43,6 @@ def _pieces(x: Tensor, cut: Callable[[str], list[str]], pad: str) -> Tensor:
     return rows.reshape(*x.shape, rows.shape[1])
 
 
-def _pattern(text: str) -> re.Pattern[str]:
-    """RE2's classes such as \\w hold only ASCII."""
-    try:
-        if re.search(r"\[:\^?[a-z]+:\]", text):  # Python would take it for something else
-            raise re.error("it has a POSIX class")
-        return re.compile(text, re.ASCII)
-    except (re.error, ValueError) as error:
-        raise UnsupportedError(f"Python cannot read its pattern {text!r}: {error}.") from None
-
-
-def _runs(pattern: re.Pattern[str]) -> Callable[[str], list[str]] | None:
-    """A quicker `findall` for a pattern such as `[a-z0-9]+`: blank all else out, and split."""
-    if not (pattern.pattern.isascii() and _CLASS.fullmatch(pattern.pattern)):
-        return None
-    kept = pattern.findall(" ".join(map(chr, range(128))))
-    if any(word.isspace() or word == "?" or len(word) > 1 for word in kept):
-        return None  # encoding puts "?" for what is not ASCII
-    table = bytes(code if chr(code) in kept else ord(" ") for code in range(256))
-    return lambda text: text.encode("ascii", "replace").translate(table).decode().split()
-
-
 @on_host("StringConcat", since=20)
 def concatenate(a: Tensor, b: Tensor) -> Tensor:
     shape = a.tracer.broadcast(a.shape, b.shape)
@@ -80,8 +57,7 @@ def split(x: Tensor, *, delimiter: str = "", maxsplit: int = -1) -> list[Tensor]
 
 @on_host("RegexFullMatch", since=20)
 def full_match(x: Tensor, *, pattern: str) -> Tensor:
-    matches = _pattern(pattern).fullmatch
-    return _each("match", lambda text: bool(matches(text)), BOOL, x)
+    return _each("match", patterns.full_matcher(pattern), BOOL, x)
 
 
 @on_host("StringNormalizer", since=10)
@@ -115,21 +91,28 @@ def tokenize(
 ) -> Tensor:
     if bool(separators) == bool(tokenexp):
         raise ModelError("it needs either separators or a tokenexp.")
-    token, gaps = _pattern(tokenexp), list(map(_pattern, separators))
-    if (runs := _runs(token)) and mincharnum <= 1 and not mark:
-        return _pieces(x, runs, pad_value)
+    if tokenexp == "." or list(separators) == [""]:  # both mean characters, line ends too
+        cut: patterns.Cut = list
+    else:
+        cut = patterns.finder(tokenexp) if tokenexp else _in_turn(separators)
+    if mincharnum <= 1 and not mark:
+        return _pieces(x, cut, pad_value)
 
     def tokens(text: str) -> list[str]:
-        if gaps:
-            found = [text]
-            for gap in gaps:  # splitting also gives the pattern's groups
-                found = [word for part in found for word in gap.split(part)[:: gap.groups + 1]]
-        elif token.groups:
-            found = [match[0] for match in token.finditer(text)]
-        else:
-            found = token.findall(text)
-        if mincharnum > 1 or "" in found:
-            found = [word for word in found if len(word) >= max(mincharnum, 1)]
+        found = [word for word in cut(text) if len(word) >= mincharnum]
         return ["\x02", *found, "\x03"] if mark else found
 
     return _pieces(x, tokens, pad_value)
+
+
+def _in_turn(separators: Sequence[str]) -> patterns.Cut:
+    """Each separator cuts the pieces that those before it left."""
+    splitters = list(map(patterns.splitter, separators))
+
+    def cut(text: str) -> list[str]:
+        pieces = [text]
+        for splitter in splitters:
+            pieces = [piece for whole in pieces for piece in splitter(whole) if piece]
+        return pieces
+
+    return cut
