@@ -15,7 +15,7 @@ from onnxjit.ir.graph import Constant, Value
 from onnxjit.ir.guard import equal
 from onnxjit.ir.sizes import Shape, Size
 from onnxjit.ir.structure import Measure
-from onnxjit.ir.types import Array, DType, is_narrow, wide
+from onnxjit.ir.types import INT64, Array, DType, is_narrow, wide
 from onnxjit.ir.views import Reshape
 
 if TYPE_CHECKING:
@@ -163,7 +163,10 @@ class Tensor:
 
     def mean(self, axes: Iterable[int], keepdims: bool = False) -> Tensor:
         chosen = set(map(self.axis, axes))
-        return self.sum(chosen, keepdims) / sizes.product(self.shape[axis] for axis in chosen)
+        count = sizes.product(self.shape[axis] for axis in chosen)
+        if self.dtype.kind in "iu":
+            return _integer_mean(self, count, lambda terms: terms.sum(chosen, keepdims))
+        return self.sum(chosen, keepdims) / count
 
     def max(self, axes: int | Iterable[int], keepdims: bool = False) -> Tensor:
         return self.reduce("max", axes, keepdims)
@@ -213,6 +216,21 @@ def combine(op: str, x: Tensor, other: Operand) -> Tensor:
             return elementwise(lambda a, b: expr.apply(op, a, b), x, other)
         other = bound.item()  # a literal needs no test for NaN, which triples the instructions
     return x.map(lambda a: expr.apply(op, a, other))
+
+
+def _integer_mean(x: Tensor, count: Size, total: Callable[[Tensor], Tensor]) -> Tensor:
+    """Exact and rounded toward zero, even where the sum does not fit the type."""
+    if x.dtype.itemsize < 8:
+        return (total(x.cast(INT64)) / count).cast(x.dtype)
+
+    def joined(quotients: Expr, remainders: Expr) -> Expr:
+        mean = quotients + expr.apply("quotient", remainders, count)
+        rest = expr.apply("remainder", remainders, count)
+        too_low, too_high = (mean < 0) & (rest > 0), (mean > 0) & (rest < 0)
+        return mean + too_low.cast(x.dtype) - too_high.cast(x.dtype)
+
+    # No type is wider, so each term is divided before it is added.
+    return elementwise(joined, total(x / count), total(combine("remainder", x, count)))
 
 
 def numbers(operand: Integers) -> list[int]:

@@ -9,7 +9,8 @@ from onnxjit.frontend.ops.reductions import arg_extreme
 from onnxjit.frontend.ops.shapes import flatten
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, combine, elementwise
-from onnxjit.ir.expr import apply, index, where
+from onnxjit.ir.expr import Expr, apply, index, where
+from onnxjit.ir.types import FLOAT64, INT64
 
 
 @operator("Relu")
@@ -28,8 +29,21 @@ def parametric_relu(x: Tensor, slope: Tensor) -> Tensor:
 
 
 @operator("ThresholdedRelu")
-def thresholded_relu(x: Tensor, *, alpha: float) -> Tensor:
+def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return x.map(lambda v: where(v > alpha, v, 0))
+
+
+@operator("Shrink", since=9)
+def shrink(x: Tensor, *, bias: float, lambd: float) -> Tensor:
+    """For integers too, `bias` and `lambd` keep their fractions until the result is truncated."""
+
+    def element(v: Expr) -> Expr:
+        real = v if v.dtype.kind == "f" else v.cast(FLOAT64)
+        exact = v.cast(INT64) if v.dtype.kind != "f" and bias.is_integer() else real
+        raised, lowered = ((exact + shift).cast(v.dtype) for shift in (bias, -bias))
+        return where(real < -lambd, raised, where(real > lambd, lowered, 0))
+
+    return x.map(element)
 
 
 @operator("Elu")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 
+from onnxjit.frontend.ops.shapes import concat
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, combine, elementwise
 from onnxjit.ir.expr import Expr, apply, const, where
@@ -75,7 +76,10 @@ def divide(a: Tensor, b: Tensor) -> Tensor:
 
 @operator("Mean")
 def mean(first: Tensor, *others: Tensor) -> Tensor:
-    return sum(others, first) / (1 + len(others))
+    if first.dtype.kind == "f":
+        return sum(others, first) / (1 + len(others))
+    shape = first.tracer.broadcast(first.shape, *(x.shape for x in others))
+    return concat(*(x.expand(shape).reshape(1, *shape) for x in (first, *others)), axis=0).mean([0])
 
 
 @operator("Reciprocal")

@@ -11,7 +11,7 @@ from onnxjit.ir.expr import Expr
 from onnxjit.ir.guard import equal
 from onnxjit.ir.matmul import MatMul, no_epilogue
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import FLOAT64, TensorType
+from onnxjit.ir.types import FLOAT64, INT64, TensorType
 
 
 @operator("MatMul")
@@ -58,16 +58,20 @@ def gemm(
     if transA and a.rank > 1:
         a = a.transpose(*range(a.rank - 2), a.rank - 1, a.rank - 2)
 
+    dtype = a.dtype
+    if dtype.kind != "f" and dtype == b.dtype and not {alpha, beta} <= {0, 1}:
+        # Whole factors keep integers exact. With a fraction, only the result is truncated.
+        exact = INT64 if alpha.is_integer() and beta.is_integer() else FLOAT64
+        a, b, c = a.cast(exact), b.cast(exact), c and c.cast(exact)
+
     def scaled(x: Tensor, factor: float) -> Tensor:
-        if factor == 1:
-            return x
-        return x * factor if x.dtype.kind == "f" else (x.cast(FLOAT64) * factor).cast(x.dtype)
+        return x if factor == 1 else x * factor
 
     y = scaled(matmul(a, b.transpose(1, 0) if transB else b), alpha)
     if c is None or beta == 0:
-        return y
+        return y.cast(dtype)
     c = scaled(c, beta)
-    return y.tracer.build(y.shape, lambda *at: y[at] + c.stretched(y.shape, at))
+    return y.tracer.build(y.shape, lambda *at: y[at] + c.stretched(y.shape, at)).cast(dtype)
 
 
 @operator("Det", since=11, runs="host")

@@ -15,7 +15,7 @@ from onnxjit.ir.conv import Window
 from onnxjit.ir.expr import Expr, apply, const, index, where
 from onnxjit.ir.guard import at_least
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import BOOL
+from onnxjit.ir.types import BOOL, INT64
 
 _MOST_TAPS_AT_ONCE = 9  # a larger window is reduced one axis at a time
 
@@ -52,6 +52,7 @@ def _column_major(x: Tensor, place: Expr) -> Expr:
 
 @operator("AveragePool")
 def average_pool(x: Tensor, *, count_include_pad: int = 0, **attributes: Any) -> Tensor:
+    dtype, x = x.dtype, x if x.dtype.kind == "f" else x.cast(INT64)  # so that sums do not overflow
     sliding, stated = _windows(x, attributes), _windows(x, {**attributes, "ceil_mode": 0})
 
     def count(axis: int) -> Tensor:
@@ -68,7 +69,8 @@ def average_pool(x: Tensor, *, count_include_pad: int = 0, **attributes: Any) ->
         taps = x.tracer.fold((window.outputs(size),), (window.taps,), "add", counts)
         return taps.reshape(taps.size, *[1] * (x.rank - axis - 1))
 
-    return _pool(x, sliding, "add") / functools.reduce(Tensor.__mul__, map(count, sliding))
+    counts = functools.reduce(Tensor.__mul__, map(count, sliding))
+    return (_pool(x, sliding, "add") / counts).cast(dtype)
 
 
 @operator("LpPool", since=2)

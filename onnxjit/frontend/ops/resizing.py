@@ -11,14 +11,18 @@ from typing import Any
 import numpy as np
 
 from onnxjit.frontend.facts import Mismatch
+from onnxjit.frontend.ops.casts import saturated
 from onnxjit.frontend.ops.shapes import new_shape
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir import sizes
-from onnxjit.ir.expr import Expr, apply, const, where
+from onnxjit.ir.expr import Expr, apply, const, index, where
 from onnxjit.ir.guard import at_least, equal
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import FLOAT32, FLOAT64, INT64
+
+_MAX_DENOMINATOR = 4096  # of the fraction that a scale is taken to stand for
+_MIN_HALF_ULP = Fraction(1, 2**25)  # a float32 product always rounds a smaller relative error away
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class _Stretch:
     axis: int
     old: Size
     new: Size
-    top: Size | float
+    top: Size
     bottom: Size
     region: tuple[float, float] = (0.0, 1.0)
 
@@ -84,14 +88,18 @@ def resize(
     **attributes: Any,
 ) -> Tensor:
     transform = coordinate_transformation_mode
+    crops = transform == "tf_crop_and_resize"
     axes = [x.axis(axis) for axis in attributes.get("axes") or range(x.rank)]
     if shape is not None and shape.size != 0:
         stretches = _to_shape(x, axes, new_shape(shape), attributes.get("keep_aspect_ratio_policy"))
     elif scales is not None:
         stretches = _by_scales(x, axes, x.facts.value(scales.value).ravel().tolist())
+        # Against the text, PyTorch and onnxruntime both copy an image that gains no pixel.
+        may_copy = mode in ("nearest", "linear") and not (crops or attributes.get("antialias"))
+        if may_copy and _keeps_shape(x, stretches):
+            return x
     else:
         raise Mismatch("it needs scales or sizes")
-    crops = transform == "tf_crop_and_resize"
     if crops:
         bounds = [] if roi is None else x.facts.value(roi.value).ravel().tolist()
         if len(bounds) != 2 * len(axes):
@@ -112,7 +120,7 @@ def resize(
         y = x if x.dtype.kind == "f" else x.cast(FLOAT64)
         for stretch in reversed(stretches):
             y = _interpolate(y, stretch, transform, mode, attributes)
-        y = y.cast(x.dtype)
+        y = saturated(y, x.dtype)
     else:
         raise Mismatch(f"{mode!r} is not a mode")
     for stretch in stretches * crops:
@@ -125,11 +133,26 @@ def _by_scales(x: Tensor, axes: list[int], scales: list[float]) -> list[_Stretch
         raise Mismatch(f"{scales} are not scales for {len(axes)} axes")
     stretches = []
     for axis, scale in zip(axes, scales, strict=True):
-        meant = Fraction(scale).limit_denominator(4096)  # 0.7 is stored a little short
-        ratio = meant if np.float32(meant) == scale else Fraction(scale)
-        new = x.shape[axis] * ratio.numerator // ratio.denominator
-        stretches.append(_Stretch(axis, x.shape[axis], new, scale, 1))
+        # float32 holds a third a little high and 0.7 a little low, which would move whole pixels.
+        meant = Fraction(scale).limit_denominator(_MAX_DENOMINATOR)
+        ratio, old = meant if np.float32(meant) == scale else Fraction(scale), x.shape[axis]
+        stretches.append(_Stretch(axis, old, _scaled(x, old, ratio), *ratio.as_integer_ratio()))
     return stretches
+
+
+def _scaled(x: Tensor, size: Size, ratio: Fraction) -> Size:
+    """`floor(size * scale)` in float32, where 10 * 0.7 reaches 7 but 100 * 1.05 stays below 105."""
+    scale, (top, bottom) = np.float32(ratio), ratio.as_integer_ratio()
+    may_fall_short = Fraction(float(scale)) < ratio * (1 - _MIN_HALF_ULP)
+    if may_fall_short and x.facts.decide(equal(size % bottom, 0), likely=False):
+        return math.floor(np.float32(x.facts.number(size)) * scale)
+    return size * top // bottom
+
+
+def _keeps_shape(x: Tensor, stretches: list[_Stretch]) -> bool:
+    return all(s.top // s.bottom == 1 for s in stretches) and all(
+        x.facts.decide(equal(s.new, s.old), likely=False) for s in stretches
+    )
 
 
 def _to_shape(
@@ -149,8 +172,8 @@ def _to_shape(
 
 
 def _is_identity(x: Tensor, stretch: _Stretch) -> bool:
-    if stretch.region != (0, 1) or isinstance(stretch.top, float):
-        return stretch.region == (0, 1) and stretch.top == 1
+    if stretch.region != (0, 1):
+        return False
     if stretch.axis < 2 and stretch.top != stretch.bottom:  # batch and channels seldom change
         return x.facts.decide(equal(stretch.top, stretch.bottom), likely=x.rank > 2)
     return stretch.top == stretch.bottom
@@ -166,7 +189,7 @@ def _nearest(x: Tensor, stretches: list[_Stretch], transform: str, rounding: str
                 "ceil": up,
                 "round_prefer_floor": apply("ceil", at - 0.5),
                 "round_prefer_ceil": apply("floor", at + 0.5),
-                "floor_if_growing": where(const(stretch.top, FLOAT64) < 1, up, down),
+                "floor_if_growing": where(index(stretch.top) < stretch.bottom, up, down),
             }
             if rounding not in choices:
                 raise Mismatch(f"{rounding!r} is not a nearest_mode")
@@ -186,8 +209,7 @@ def _interpolate(
 ) -> Tensor:
     tracer, axis, shrink = x.tracer, stretch.axis, 1.0
     if attributes.get("antialias"):  # the filter widens by as much as the axis shrinks
-        top = stretch.top if isinstance(stretch.top, float) else x.facts.number(stretch.top)
-        shrink = min(top / x.facts.number(stretch.bottom), 1) or 1
+        shrink = min(x.facts.number(stretch.top) / x.facts.number(stretch.bottom), 1) or 1
     reach = math.ceil((1 if mode == "linear" else 2) / shrink)
 
     def tap(place: Size, k: Size) -> Expr:
@@ -223,4 +245,5 @@ def _extrapolate(y: Tensor, stretch: _Stretch, value: float) -> Tensor:
         return (at >= 0) & (at <= stretch.old - 1)
 
     mask = y.tracer.build([stretch.new, *[1] * (y.rank - stretch.axis - 1)], inside)
-    return elementwise(lambda keep, v: where(keep, v, value), mask, y)
+    fill = saturated(y.tracer.constant(value, FLOAT64), y.dtype)
+    return elementwise(where, mask, y, fill)

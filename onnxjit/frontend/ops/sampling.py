@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from onnxjit.frontend.facts import Mismatch
+from onnxjit.frontend.ops.casts import saturated
 from onnxjit.frontend.ops.indexing import checked, column
 from onnxjit.frontend.ops.linear import matmul
 from onnxjit.frontend.ops.windows import windows
@@ -17,7 +18,7 @@ from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, apply, const, index, where
 from onnxjit.ir.guard import at_least, equal
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import FLOAT32, INT64
+from onnxjit.ir.types import FLOAT32, FLOAT64, INT64
 
 _TAPS = {"nearest": 1, "linear": 2, "bilinear": 2, "cubic": 4, "bicubic": 4}
 
@@ -77,7 +78,7 @@ def grid_sample(
     if mode not in _TAPS or x.rank < 3 or grid.rank != x.rank:
         raise Mismatch(f"cannot sample {x.value.type} at {grid.value.type} in mode {mode!r}")
     grid.require_shape((x.shape[0], *grid.shape[1:-1], x.rank - 2), "grid")
-    grid, axes = grid.cast(x.dtype) if x.dtype.kind == "f" else grid, []
+    grid, axes = grid.cast(x.dtype if x.dtype.kind == "f" else FLOAT64), []
     for number, size in enumerate(x.shape[2:]):
         unit = column(grid, x.rank - 3 - number) + 1
         points = unit / 2 * (size - 1) if align_corners else (unit * size - 1) / 2
@@ -87,7 +88,7 @@ def grid_sample(
         return _term(x, (n, c), axes, [(n, *at[: len(axes)], k) for k in at[len(axes) :]])
 
     shape = (*x.shape[:2], *grid.shape[1:-1])
-    return x.tracer.fold(shape, (_TAPS[mode],) * len(axes), "add", term).cast(x.dtype)
+    return saturated(x.tracer.fold(shape, (_TAPS[mode],) * len(axes), "add", term), x.dtype)
 
 
 @operator("DeformConv", since=19)

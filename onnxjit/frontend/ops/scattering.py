@@ -9,7 +9,7 @@ from onnxjit.frontend.ops.indexing import checked, checked_along, column, flat
 from onnxjit.frontend.ops.shapes import new_shape
 from onnxjit.frontend.ops.windows import declared_windows
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.tensor import Tensor, elementwise
+from onnxjit.frontend.tensor import Body, Tensor, elementwise
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, apply
 from onnxjit.ir.sequential import Scatter
@@ -43,14 +43,21 @@ def _mean(data: Tensor, depth: int, rows: Tensor, updates: Tensor) -> Tensor:
         raise Mismatch(f"it cannot take the mean of {data.value.type}")
     roomy = FLOAT64 if data.dtype.kind == "f" else data.dtype if data.dtype.itemsize == 8 else INT64
     one = data.tracer.constant(1, roomy)
-    totals = scatter(data.cast(roomy), depth, rows, updates.cast(roomy), "add")
     counts = scatter(one.expand(data.shape), depth, rows, one.expand(updates.shape), "add")
 
-    def rounded_down(total: Expr, count: Expr) -> Expr:
-        return apply("quotient", total, count) - (apply("remainder", total, count) < 0).cast(roomy)
+    def totals(part: Body) -> Tensor:
+        initial, added = (x.cast(roomy).map(part) for x in (data, updates))
+        return scatter(initial, depth, rows, added, "add")
 
-    means = totals / counts if roomy == FLOAT64 else elementwise(rounded_down, totals, counts)
-    return means.cast(data.dtype)
+    def rounded_down(high: Expr, low: Expr, count: Expr) -> Expr:
+        upper = apply("quotient", high, count) - (apply("remainder", high, count) < 0).cast(roomy)
+        return (upper << 32) + apply("quotient", (high - upper * count << 32) + low, count)
+
+    if roomy == FLOAT64:
+        return (totals(lambda v: v) / counts).cast(data.dtype)
+    # Each half of an integer is summed apart, so that no total overflows.
+    halves = totals(lambda v: v >> 32), totals(lambda v: v & 0xFFFFFFFF)
+    return elementwise(rounded_down, *halves, counts).cast(data.dtype)
 
 
 @operator("Scatter", since=9)
