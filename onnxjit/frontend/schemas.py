@@ -24,10 +24,17 @@ class Schema(NamedTuple):
     outputs: list[str]
 
 
+# onnxruntime's normalisations in the default domain, whose statistics are not of the input's type.
+_UNLISTED = {
+    ("", "LayerNormalization"): Schema([0, 1], {}, ["T", "V", "V"], ["V", "U", "U"]),
+    ("", "SimplifiedLayerNormalization"): Schema([0, 1], {}, ["T", "V"], ["V", "U"]),
+}
+
+
 @functools.cache
 def schema(domain: str, name: str, opset: int) -> Schema:
     if not onnx.defs.has(name, opset, domain):
-        return Schema([], {}, [], [])
+        return _UNLISTED.get((domain, name), Schema([], {}, [], []))
     found = onnx.defs.get_schema(name, opset, domain)
     optional = onnx.defs.OpSchema.FormalParameterOption.Optional
     needed = enumerate(found.inputs[: found.min_input])

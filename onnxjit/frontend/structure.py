@@ -1,14 +1,17 @@
-"""Refuses functions and subgraphs that nest or multiply past all use, before expanding them."""
+"""Refuses missing imports, and functions and subgraphs that nest or multiply past all use."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import onnx
 
 from onnxjit import limits
 from onnxjit.errors import ModelError, UnsupportedError
+from onnxjit.frontend.protos import canonical, opsets_of
+
+_Owner: TypeAlias = onnx.ModelProto | onnx.FunctionProto
 
 
 class _Extent(NamedTuple):
@@ -18,15 +21,25 @@ class _Extent(NamedTuple):
 
 
 def check_structure(model: onnx.ModelProto) -> None:
+    if not model.opset_import:
+        raise ModelError(
+            "it imports no opset, so its operators have no defined meaning. Export it again, or "
+            "add the opset_import that it was written for."
+        )
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
     known: dict[tuple[str, str, str], _Extent | None] = {}
 
-    def of_nodes(nodes: Iterable[onnx.NodeProto], depth: int) -> _Extent:
+    def of_nodes(nodes: Iterable[onnx.NodeProto], owner: _Owner, depth: int) -> _Extent:
         _check(_Extent(depth=depth))
         total = _Extent()
         for node in nodes:
-            parts = [of_nodes(a.g.node, depth + 1) for a in node.attribute if a.HasField("g")]
-            if (key := (node.domain, node.op_type, node.overload)) in functions:
+            graphs = (item.g for item in node.attribute if item.HasField("g"))
+            parts = [of_nodes(graph.node, owner, depth + 1) for graph in graphs]
+            key = node.domain, node.op_type, node.overload
+            # As in onnxruntime, only a model's operators may come from a domain that it omits.
+            if key in functions or owner is not model:
+                _check_imported(node, owner)
+            if key in functions:
                 parts.append(of_function(key, depth + 1))
             is_loop = node.op_type in ("Loop", "Scan", "SequenceMap")
             total = _Extent(
@@ -39,12 +52,21 @@ def check_structure(model: onnx.ModelProto) -> None:
     def of_function(key: tuple[str, str, str], depth: int) -> _Extent:
         if key not in known:
             known[key] = None
-            known[key] = of_nodes(functions[key].node, depth)
+            known[key] = of_nodes(functions[key].node, functions[key], depth)
         if (extent := known[key]) is None:
             raise ModelError(f"function {key[1]!r} calls itself.")
         return extent
 
-    of_nodes(model.graph.node, 0)
+    of_nodes(model.graph.node, model, 0)
+
+
+def _check_imported(node: onnx.NodeProto, owner: _Owner) -> None:
+    if (domain := canonical(node.domain)) not in opsets_of(owner):
+        subject = f"function {owner.name!r}" if isinstance(owner, onnx.FunctionProto) else "it"
+        raise ModelError(
+            f"{subject} uses {node.op_type!r} of domain {domain or 'ai.onnx'!r}, but imports no "
+            "opset for that domain. Add one to its opset_import."
+        )
 
 
 def _check(extent: _Extent) -> _Extent:

@@ -10,6 +10,7 @@ from onnxjit.frontend.ops import (  # noqa: F401
     convolutions,
     einsum,
     elementwise,
+    experimental,
     forests,
     generators,
     images,

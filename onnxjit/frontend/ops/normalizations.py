@@ -71,19 +71,23 @@ def group_normalization(
     return y.reshape(*x.shape) * _per_channel(scale, x) + _per_channel(bias, x)
 
 
-@operator("LayerNormalization", since=17)
+@operator("LayerNormalization")  # onnxruntime's optimiser writes it before opset 17 too
 def layer_normalization(
-    x: Tensor, scale: Tensor, bias: Tensor | None = None, *, axis: int, epsilon: float
+    x: Tensor, scale: Tensor, bias: Tensor | None = None, *, axis: int = -1, epsilon: float = 1e-5
 ) -> list[Tensor]:
     y, mean, inverse = _standardized(x, range(x.axis(axis), x.rank), epsilon)
-    y = y * scale if bias is None else y * scale + bias
-    return [y, mean.cast(FLOAT32), inverse.cast(FLOAT32)]
+    y = y.cast(scale.dtype) * scale
+    return [y if bias is None else y + bias, mean.cast(FLOAT32), inverse.cast(FLOAT32)]
 
 
+@operator("SimplifiedLayerNormalization")  # onnxruntime's name for it, with the inverse root too
 @operator("RMSNormalization", since=23)
-def rms_normalization(x: Tensor, scale: Tensor, *, axis: int, epsilon: float) -> Tensor:
+def rms_normalization(
+    x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, outputs: int
+) -> list[Tensor]:
     root = ((x * x).mean(range(x.axis(axis), x.rank), keepdims=True) + epsilon).sqrt()
-    return (x / root).cast(scale.dtype) * scale
+    y = (x / root).cast(scale.dtype) * scale
+    return [y] if outputs == 1 else [y, root.map(lambda r: 1 / r).cast(FLOAT32)]
 
 
 @operator("MeanVarianceNormalization", since=9)
