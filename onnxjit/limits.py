@@ -8,7 +8,6 @@ from onnxjit.resources import most_memory
 NODES = 500_000
 NESTING = 64
 NESTED_LOOPS = 8  # each may lower its body again
-CUTS = 128  # places where compiling waits for a call; each deepens Python's stack
 RANK = 32
 LOOPS = 16  # axes longer than 1 in one loop nest; Python nests 20 blocks at most
 WINDOW = 1 << 20  # taps, stride, dilation or padding

@@ -47,17 +47,15 @@ def test_loops_that_nest():
         onnxjit.compile(loops(limits.NESTED_LOOPS + 1))
 
 
-def test_nodes_that_each_wait_for_the_call():
-    def model(count):
-        body = " ".join(
-            f"s{n} = Cast<to = 7>(x{n}) x{n + 1} = Softsign(r{n}) r{n} = ReduceMax(x{n}, s{n})"
-            for n in range(count)
-        )
-        return parse(f"(float[1] x0) => (x{count}) {{ {body} }}")
-
-    assert onnxjit.compile(model(limits.CUTS))([0]) == [0]
-    with pytest.raises(onnxjit.UnsupportedError, match="limit of 128 nodes"):
-        onnxjit.compile(model(limits.CUTS + 1))([0])
+def test_more_nodes_than_the_stack_holds_that_each_wait_for_the_call():
+    body = " ".join(
+        f"s{n} = Sub(x{n}, x{n}) r{n} = ReduceMax(x{n}, s{n}) x{n + 1} = Add(r{n}, c{n // 2})"
+        + f" c{n // 2} = Constant<value_ints = [1]>()" * (n % 2)
+        for n in range(400)
+    )
+    function = onnxjit.compile(parse(f"(int64[1] x0) => (x400, x200) {{ {body} }}"))
+    assert [y.tolist() for y in function([5])] == [[405], [205]]
+    assert function.explain().count("for inputs") > 400
 
 
 IMAGE = normal(1, 1, 4, 4)

@@ -1,7 +1,8 @@
 """Lowers ONNX nodes to a graph of primitives, as far as what is known allows.
 
 A node that needs a fact which only the call has ends the graph: it and all after it become one
-Defer node, whose fragment is lowered when the call gets there.
+Defer node, whose fragment is lowered when the call gets there. Cuts therefore nest, so after many
+of them the rest becomes two Defers in a row, and their depth grows only as a logarithm.
 """
 
 from __future__ import annotations
@@ -13,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from onnxjit import limits
 from onnxjit.errors import InputError, ModelError, UnsupportedError
 from onnxjit.frontend import registry, schemas
 from onnxjit.frontend.facts import Facts, Mismatch, NeedsCall
@@ -28,6 +28,10 @@ from onnxjit.ir.guard import Variant
 from onnxjit.ir.sizes import Bindings, Size, Symbol
 from onnxjit.ir.structure import Defer
 from onnxjit.ir.types import UNKNOWN, TensorType, Type, opaque_type
+
+# Cuts nest this deep before the rest is halved. The second half must then learn its operands' sizes
+# from the call, which a model with few cuts is spared.
+MAX_WHOLE_CUTS = 32
 
 # A definition checks what would otherwise give a wrong result. Other nonsense raises one of these.
 _SYMPTOMS = ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError
@@ -51,7 +55,7 @@ class Fragment:
     nodes: Sequence[OnnxNode]
     outputs: Sequence[str]
     context: Context
-    cuts: int = 0  # before it. Only after one may a guard depend on contents as well as shapes
+    cuts: int = 0  # around it. Only after one may a guard depend on contents as well as shapes
 
     def lower(self, arrays: Sequence[Any] | None = None, outer: Bindings | None = None) -> Variant:
         """Lowers for the given call, or else for the likeliest one."""
@@ -123,7 +127,8 @@ class Scope:
                 if node is stuck_at:
                     raise UnsupportedError(f"{node.label}: {question} is never known.") from None
                 del self.tracer.nodes[start:]
-                return self._defer(tuple(rest), outputs, f"{question} of {node.label}")
+                self._cut(tuple(rest), outputs, f"{question} of {node.label}")
+                break
             rest.popleft()
             rest.extendleft(reversed(replacement))
         return tuple(self.names[name] for name in outputs)
@@ -170,14 +175,19 @@ class Scope:
         given = facts.explain(operands)
         return InputError(f"{node.label}: {error}{f', where {given}' * bool(given)}.")
 
-    def _defer(
-        self, nodes: Sequence[OnnxNode], outputs: Sequence[str], reason: str
-    ) -> tuple[Value, ...]:
-        if self.cuts == limits.CUTS:
-            raise UnsupportedError(
-                f"{reason} is known only during a call, which the limit of {limits.CUTS} nodes "
-                "before it needed too. Export the model with fixed axes and shapes."
-            )
+    def _cut(self, nodes: Sequence[OnnxNode], outputs: Sequence[str], reason: str) -> None:
+        """Leaves `nodes` to the call."""
+        if self.cuts >= MAX_WHOLE_CUTS:
+            # Constants go first, so that they are literals in both halves.
+            self.lower([node for node in nodes if node.is_constant], ())
+            nodes = [node for node in nodes if not node.is_constant]
+            if half := len(nodes) // 2:
+                first, nodes = nodes[:half], nodes[half:]
+                self._defer(first, free_names(nodes, outputs), reason)
+                reason = f"the type of each operand from {nodes[0].label} on"
+        self._defer(nodes, outputs, reason)
+
+    def _defer(self, nodes: Sequence[OnnxNode], outputs: Sequence[str], reason: str) -> None:
         live = {name: self.names[name] for name in free_names(nodes, outputs)}
         literals = {name: value for name, value in live.items() if isinstance(value, Literal)}
         operands = {name: value for name, value in live.items() if name not in literals}
@@ -194,8 +204,7 @@ class Scope:
         needs = tuple(map(sizes.of, sorted(symbols(*live.values()))))
         self.tracer.origins = tuple(dict.fromkeys(node.label for node in nodes))
         op = Defer(rest.lower, len(unfinished), needs, reason)
-        live.update(zip(unfinished, self.tracer.emit(op, *operands.values()), strict=True))
-        return tuple(live[name] for name in outputs)
+        self.names.update(zip(unfinished, self.tracer.emit(op, *operands.values()), strict=True))
 
 
 @dataclass(frozen=True)
@@ -215,3 +224,20 @@ class Subgraph:
         outputs = scope.lower(graph.nodes, [port.name for port in graph.outputs])
         tracer.origins = origins
         return [Tensor(tracer, value) for value in outputs]
+
+    def declared_outputs(self, inputs: Sequence[Tensor]) -> list[Type]:
+        """As the file states them. An open size is 0, unless the node's operands have it."""
+        operands = (x.value for x in inputs)
+        known = symbols(*operands, *(self.outer.names[name] for name in self.graph.captures))
+
+        def size(stated: int | str | None) -> Size:
+            if isinstance(stated, int):
+                return stated
+            return sizes.of(Symbol(stated)) if stated and Symbol(stated) in known else 0
+
+        return [
+            UNKNOWN
+            if port.dtype is None
+            else TensorType(port.dtype, tuple(map(size, port.shape or ())))
+            for port in self.graph.outputs
+        ]

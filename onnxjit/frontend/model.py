@@ -48,6 +48,10 @@ class OnnxNode:
         return self.part_of or f"{self.op_type} {self.name!r}"
 
     @property
+    def is_constant(self) -> bool:
+        return (self.domain, self.op_type) == ("", "Constant") and not self.reads
+
+    @property
     def subgraphs(self) -> list[OnnxGraph]:
         return [item for item in self.attributes.values() if isinstance(item, OnnxGraph)]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import chain, zip_longest
 from typing import TypeAlias
 
 import numpy as np
@@ -15,7 +16,7 @@ from onnxjit.ir.graph import Constant, Graph, Literal, Value
 from onnxjit.ir.guard import at_least
 from onnxjit.ir.sizes import Size, Symbol
 from onnxjit.ir.structure import If, Loop
-from onnxjit.ir.types import INT64, UNKNOWN, TensorType, Type
+from onnxjit.ir.types import FLOAT32, INT64, UNKNOWN, TensorType, Type
 
 Step: TypeAlias = Callable[..., Sequence[Tensor]]
 
@@ -32,20 +33,28 @@ def branch(condition: Tensor, then: Step, otherwise: Step) -> list[Tensor]:
     return [Tensor(tracer, value) for value in tracer.emit(op, condition.value, *captured)]
 
 
-def repeat(tracer: Tracer, trips: Size, state: Sequence[Tensor], step: Step) -> list[Tensor]:
-    """`step(trip, *state)` gives the new state and then slices. So does this, with them stacked."""
+def repeat(
+    tracer: Tracer, trips: Size, state: Sequence[Tensor], step: Step, declared: Sequence[Type] = ()
+) -> list[Tensor]:
+    """`step(trip, *state)` gives the new state and then slices. So does this, with them stacked.
+
+    If there are no trips, the slices' `declared` types supply what only a trip would reveal.
+    """
 
     def always(trip: Tensor, going: Tensor, *state: Tensor) -> list[Tensor]:
         return [going, *step(trip, *state)]
 
-    return repeat_while(tracer.integers(trips), [tracer.constant(True), *state], always)
+    return repeat_while(tracer.integers(trips), [tracer.constant(True), *state], always, declared)
 
 
-def repeat_while(trips: Tensor, state: Sequence[Tensor], step: Step) -> list[Tensor]:
+def repeat_while(
+    trips: Tensor, state: Sequence[Tensor], step: Step, declared: Sequence[Type] = ()
+) -> list[Tensor]:
     """Like `repeat`, but it stops once the first of the state is false, and does not give that."""
     tracer, count = trips.tracer, len(state)
     body, varying = _settle(tracer, [x.value.type for x in state], step)
-    joiner = _Joiner(tracer.facts, hidden=_bound_within(body) | set(varying))
+    hidden = _bound_within(body) | set(varying)
+    joiner = _Joiner(tracer.facts, hidden)
     types = [joiner.outside(value.type) for value in body.inputs[2:]]
     if slices := [joiner.outside(value.type) for value in body.outputs[count:]]:
         never_stops = _is_true(state[0].value) and (
@@ -56,10 +65,22 @@ def repeat_while(trips: Tensor, state: Sequence[Tensor], step: Step) -> list[Ten
             TensorType(kind.dtype, (length, *kind.shape)) if isinstance(kind, TensorType) else kind
             for kind in slices
         ]
+    pairs = zip_longest((value.type for value in body.outputs[count:]), declared, fillvalue=UNKNOWN)
+    empty = tuple(_empty_stack(*pair, hidden) for pair in pairs)
     (body,), captured = _closed(body)
-    op = Loop(tuple(types), tuple(joiner.new), count - 1, body, tracer.origins[0])
+    op = Loop(tuple(types), tuple(joiner.new), count - 1, body, tracer.origins[0], empty)
     results = tracer.emit(op, trips.value, *(x.value for x in state), *captured)
     return [Tensor(tracer, value) for value in results]
+
+
+def _empty_stack(traced: Type, declared: Type, hidden: set[Symbol]) -> TensorType:
+    """The type of no slices. A `hidden` symbol has a value only within a trip."""
+    kind = traced if isinstance(traced, TensorType) else declared
+    if not isinstance(kind, TensorType):
+        return TensorType(FLOAT32, (0,))
+    stated = declared.shape if isinstance(declared, TensorType) else ()
+    pairs = zip(kind.shape, chain(stated, [0] * len(kind.shape)), strict=False)
+    return TensorType(kind.dtype, (0, *(b if sizes.variables(a) & hidden else a for a, b in pairs)))
 
 
 def _is_true(value: Value) -> bool:

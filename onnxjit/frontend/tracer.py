@@ -15,7 +15,7 @@ from onnxjit.frontend.facts import Facts, Mismatch, NeedsCall
 from onnxjit.frontend.tensor import Body, Tensor
 from onnxjit.ir import builder, expr, folding, sizes
 from onnxjit.ir.graph import Constant, Literal, Node, Primitive, Value, symbols
-from onnxjit.ir.guard import equal
+from onnxjit.ir.guard import at_least, equal
 from onnxjit.ir.loops import Reduce
 from onnxjit.ir.sizes import Shape, Size
 from onnxjit.ir.structure import Host
@@ -92,6 +92,13 @@ class Tracer(builder.Builder):
         element = body(*sizes.axes(len(shape) + len(extents)))
         expr.apply(operation, element, element)  # raises if the operation rejects the type
         return Tensor(self, self.reduce(shape, extents, operation, element))
+
+    def positive_part(self, size: Size, likely: bool = True) -> Size:
+        """`max(size, 0)`. The guard says which, but a size that depends on data is measured."""
+        try:
+            return size if self.facts.decide(at_least(size, 0), likely) else 0
+        except NeedsCall:
+            return self.integers(size).measured("size")
 
     def broadcast(self, *shapes: Shape) -> Shape:
         result: list[Size] = [1] * max(map(len, shapes))

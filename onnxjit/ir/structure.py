@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from onnxjit.errors import InputError
-from onnxjit.ir.graph import Graph, Primitive, Value, concrete, symbols
+from onnxjit.ir.graph import Graph, Primitive, concrete
 from onnxjit.ir.guard import Variant
 from onnxjit.ir.sizes import Bindings, Shape, Symbol
-from onnxjit.ir.types import INT64, UNKNOWN, TensorType, Type
+from onnxjit.ir.types import INT64, UNKNOWN, Array, TensorType, Type
 
 Region: TypeAlias = Callable[..., Sequence[Any]]  # (bindings, *inputs) to outputs
 
@@ -104,6 +104,7 @@ class Loop(Control):
     carried: int
     body: Graph
     subject: str  # for errors
+    empty: tuple[TensorType, ...]  # the stacked results of no trips
 
     def run(self, regions: Mapping[str, Region], bindings: Bindings, *inputs: Any) -> Sequence[Any]:
         split = 1 + self.carried
@@ -116,21 +117,14 @@ class Loop(Control):
             results = regions["body"](bindings, np.array(trip, INT64), *state, *fixed)
             state = tuple(results[:split])
             slices.append(results[split:])
-        stacked = [
-            self._stack([trip[number] for trip in slices], value.type, bindings)
-            for number, value in enumerate(self.body.outputs[split:])
-        ]
-        return [*state[1:], *stacked]
+        if slices:
+            return [*state[1:], *map(self._stack, zip(*slices, strict=True))]
+        return [*state[1:], *(np.empty(concrete(y.shape, bindings), y.dtype) for y in self.empty)]
 
-    def _stack(self, slices: list[Any], kind: Type, bindings: Bindings) -> Any:
+    def _stack(self, slices: Sequence[Array]) -> Array:
         if len({piece.shape for piece in slices}) > 1:
             raise InputError(f"{self.subject}: a stacked output changes shape between trips.")
-        if slices:
-            return np.stack(slices)
-        if not isinstance(kind, TensorType):
-            return np.empty(0, np.float32)
-        unbound = dict.fromkeys(symbols(Value(kind)), 0)
-        return np.empty((0, *concrete(kind.shape, unbound | bindings)), kind.dtype)
+        return np.stack(slices)
 
 
 @dataclass(frozen=True)

@@ -124,3 +124,63 @@ def test_a_scan_backward_along_an_inner_axis():
     }"""
     calls = [normal(3), normal(3, 9)], [normal(20), normal(20, 1)]
     assert not host_steps(assert_matches_peer(parse(text), *calls))
+
+
+def test_a_body_stops_a_loop_that_has_no_condition():
+    text = """(float[N] x, int64 n) => (y, all) {
+        y, all = Loop(n, "", x) <body = b (int64 i, bool go, float[N] a) => (more, c, top) {
+            c = Mul(a, half) top = ReduceMax<keepdims=0>(c) more = Greater(top, half)
+        }>
+    }"""
+    x = np.float32([8, 4])
+    assert_matches_peer(parse(text, half=np.float32(0.5)), (x, np.array(20)), (x, np.array(2)))
+
+
+def test_a_loop_that_passes_on_a_vector_condition_runs_without_python():
+    text = """(float[N] x) => (y) {
+        y = Loop(n, "") <body = b (int64[1] i, bool[1] go) => (more, c) {
+            more = Identity(go) c = Neg(x)
+        }>
+    }"""
+    assert not host_steps(assert_matches_peer(parse(text, n=3), [normal(2)]))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "r = Reshape(x, k) row = Cast<to=6>(r)",  # which has no type until a trip
+        "r = Compress<axis=0>(x, keep) row = Cast<to=6>(r)",  # which has no length
+    ],
+)
+def test_no_trips_give_the_declared_rows(body):
+    text = f"""(int64 n, float[N, 3] x, int64[2] k, bool[N] keep) => (y) {{
+        y = Loop(n, "") <body = b (int64 i, bool go) => (bool more, int32[N, 3] row) {{
+            more = Identity(go) {body}
+        }}>
+    }}"""
+    function, x = onnxjit.compile(parse(text)), np.arange(6, dtype=np.int32).reshape(2, 3)
+    for n in 0, 2:
+        assert_same([function(n, x, [2, 3], [True, True])], [np.tile(x, (n, 1, 1))])
+
+
+def test_a_scan_reorders_outputs_whose_shape_the_call_gives():
+    text = """(float[T, 6] x, int64[2] k) => (y) {
+        y = Scan(x) <num_scan_inputs = 1, scan_output_axes = [-1], scan_output_directions = [1],
+            body = b (float[6] r) => (float[2, 3] o) { o = Reshape(r, k) }>
+    }"""
+    function = onnxjit.compile(parse(text))
+    for x in normal(4, 6), normal(0, 6):
+        assert_same([function(x, [2, 3])], [np.moveaxis(x[::-1].reshape(-1, 2, 3), 0, -1)])
+    with pytest.raises(onnxjit.InputError, match="Scan 'y': axis 3"):
+        onnxjit.compile(parse(text.replace("[-1]", "[3]")))(normal(4, 6), [2, 3])
+
+
+def test_a_batched_scan_whose_body_needs_the_call():
+    text = """(int64[2] n, float[2, 2] start, float[2, 3, 2] x, int64[1] k) => (last, y) {
+        last, y = Scan(n, start, x) <num_scan_inputs = 1,
+            body = b (float[2] s, float[2] r) => (float[2] t, float[2] o) {
+                o = Reshape(r, k) t = Add(s, o)
+            }>
+    }"""
+    inputs = np.int64([3, 1]), normal(2, 2), normal(2, 3, 2), np.int64([2])
+    assert_matches_peer(parse(text, opset=8), inputs)

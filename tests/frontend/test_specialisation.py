@@ -100,3 +100,12 @@ def test_a_far_bound_is_taken_for_an_open_end(far, step):
     function = onnxjit.compile(model)
     np.testing.assert_array_equal(function(normal(5)), normal(5)[::step])
     assert function.outputs[0].shape == ("N",) and variants(function) == 1
+
+
+@pytest.mark.parametrize(("start", "end", "step"), [(0, 2, 1), (-3, 5, 2), (3, -4, -1)])
+def test_a_slice_of_a_size_that_depends_on_data_needs_no_second_lowering(start, end, step):
+    text = "(int64[6] x, bool[6] keep) => (y) { c = Compress(x, keep) y = Slice(c, s, e, a, t) }"
+    function, x = onnxjit.compile(parse(text, s=[start], e=[end], a=[0], t=[step])), np.arange(6)
+    for count in range(7):
+        assert function(x, x < count).tolist() == x[:count][start:end:step].tolist()
+    assert variants(function) == 1

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 
-from onnxjit.errors import UnsupportedError
+from onnxjit.errors import InputError
 from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.lowering import Subgraph
 from onnxjit.frontend.model import OnnxGraph
@@ -19,7 +20,7 @@ from onnxjit.ir import sizes
 from onnxjit.ir.expr import where
 from onnxjit.ir.graph import Constant
 from onnxjit.ir.guard import equal
-from onnxjit.ir.types import BOOL, INT64, UNKNOWN
+from onnxjit.ir.types import BOOL, INT64, UNKNOWN, Array
 
 
 @operator("If", raw=True)
@@ -40,15 +41,20 @@ def loop(
 
     def step(trip: Tensor, going: Tensor, *state: Tensor) -> list[Tensor]:
         # Some exporters declare these two as vectors.
-        counters = zip((trip, going), body.graph.inputs, strict=False)
-        results = body(*(x.reshape(1) if p.shape and _typed(x) else x for x, p in counters), *state)
-        if condition is None or not results:  # the body's own condition is then ignored
-            return [going, *results[1:]]
-        return [results[0].scalar("condition") if _typed(results[0]) else results[0], *results[1:]]
+        counters = [
+            x.reshape(1) if port.shape and _typed(x) else x
+            for x, port in zip((trip, going), body.graph.inputs, strict=False)
+        ]
+        # The body may stop a loop that has no condition of its own: exporters write `break` so.
+        more, *results = body(*counters, *state)
+        if more.value is counters[1].value:
+            return [going, *results]
+        return [more.scalar("condition") if _typed(more) else more, *results]
 
     most = (trips or tracer.constant(np.iinfo(INT64).max)).scalar("trip count").cast(INT64)
     going = (condition or tracer.constant(True)).scalar("condition").cast(BOOL)
-    return repeat_while(most, [going, *initial], step)
+    declared = body.declared_outputs(initial)[1 + len(initial) :]
+    return repeat_while(most, [going, *initial], step, declared)
 
 
 @operator("Scan", since=9, raw=True)
@@ -70,14 +76,13 @@ def scan(
     def step(trip: Tensor, *state: Tensor) -> list[Tensor]:
         return body(*state, *(row(x, trip[()]) for x in scanned))
 
-    results = repeat(body.outer.tracer, _length(scanned), state, step)
+    declared = body.declared_outputs(inputs)[len(state) :]
+    results = repeat(body.outer.tracer, _length(scanned), state, step, declared)
     state, stacks = results[: len(state)], results[len(state) :]
-    if any([*scan_output_axes, *scan_output_directions]) and not all(map(_typed, stacks)):
-        raise UnsupportedError("it cannot reorder outputs whose shapes only a call reveals.")
     for number in np.flatnonzero(scan_output_directions[: len(stacks)]).tolist():
-        stacks[number] = flipped(stacks[number], 0)
+        stacks[number] = _reversed(stacks[number])
     for number in np.flatnonzero(scan_output_axes[: len(stacks)]).tolist():
-        stacks[number] = stacks[number].moved(0, scan_output_axes[number])
+        stacks[number] = _along(stacks[number], scan_output_axes[number])
     return state + stacks
 
 
@@ -104,16 +109,47 @@ def scan_batch(
             if lengths is None:
                 return results
             inside = tracer.build((), lambda: trip[()] < length)
-            others = [*state, *(tracer.constant(0, y.dtype) for y in results[len(state) :])]
-            return [elementwise(where, inside, *pair) for pair in zip(results, others, strict=True)]
+            return [_updated(inside, *pair) for pair in zip_longest(results, state)]
 
-        return repeat(tracer, most, start, step)
+        return repeat(tracer, most, start, step, body.declared_outputs(inputs)[len(start) :])
 
     return repeat(tracer, _length([*inputs, lengths] if lengths else inputs), [], member)
 
 
 def _typed(x: Tensor) -> bool:
     return x.value.type != UNKNOWN
+
+
+def _reversed(stack: Tensor) -> Tensor:
+    if _typed(stack):
+        return flipped(stack, 0)
+    return stack.tracer.host("reverse", lambda array: array[::-1].copy(), [stack], UNKNOWN)[0]
+
+
+def _along(stack: Tensor, axis: int) -> Tensor:
+    """With its slices along `axis`, though their rank may be known only to the call."""
+    if _typed(stack):
+        return stack.moved(0, axis)
+    label = stack.tracer.origins[0]
+
+    def move(array: Array) -> Array:
+        if not -array.ndim <= axis < array.ndim:
+            raise InputError(f"{label}: axis {axis} is not in shape {sizes.show(array.shape)}.")
+        return np.moveaxis(array, 0, axis).copy()
+
+    return stack.tracer.host("move an axis", move, [stack], UNKNOWN)[0]
+
+
+def _updated(condition: Tensor, new: Tensor, old: Tensor | None) -> Tensor:
+    """`new` if the condition holds, and else `old` or zeros."""
+    tracer = new.tracer
+    if _typed(new) and (old is None or _typed(old)):
+        return elementwise(where, condition, new, old or tracer.constant(0, new.dtype))
+
+    def select(holds: Array, new: Array, old: Array | None = None) -> Array:
+        return np.where(holds, new, np.zeros_like(new) if old is None else old)
+
+    return tracer.host("select", select, [condition, new, *filter(None, [old])], UNKNOWN)[0]
 
 
 def _divided(inputs: Sequence[Tensor], scanned: int) -> tuple[list[Tensor], list[Tensor]]:

@@ -44,7 +44,7 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
         (first,), (end,), (step,) = extents(start), extents(limit), numbers(delta)
         if step == 0:
             raise Mismatch("its delta is zero")
-        length = range_length(facts, first, end, step)
+        length = range_length(start.tracer, first, end, step)
         return start.tracer.build([length], lambda i: index(first + i * step).cast(dtype))
     low, high, gap = (facts.value(x.value).item() for x in (start, limit, delta))
     if gap == 0 or not math.isfinite((high - low) / gap):

@@ -5,9 +5,10 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 
-from onnxjit.frontend.facts import Facts, Mismatch
+from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Integers, Tensor, extents, numbers
+from onnxjit.frontend.tracer import Tracer
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, index, where
 from onnxjit.ir.guard import at_least, equal
@@ -154,30 +155,30 @@ def slice_(
     for axis, start, end, step in zip(map(x.axis, chosen), firsts, lasts, strides, strict=True):
         size = x.shape[axis]
         if step > 0:
-            start, end = (_clamp(x.facts, bound, size, 0, size) for bound in (start, end))
+            start, end = (_clamp(x.tracer, bound, size, 0, size) for bound in (start, end))
         else:
-            start = _clamp(x.facts, start, size, 0, size - 1)
-            end = _clamp(x.facts, end, size, -1, size - 1)
-        length = range_length(x.facts, start, end, step)
+            start = _clamp(x.tracer, start, size, 0, size - 1)
+            end = _clamp(x.tracer, end, size, -1, size - 1)
+        length = range_length(x.tracer, start, end, step)
         spans[axis] = start, step if length != 1 else 1, length
     return strided(x, spans)
 
 
-def _clamp(facts: Facts, bound: Size, size: Size, low: Size, high: Size) -> Size:
+def _clamp(tracer: Tracer, bound: Size, size: Size, low: Size, high: Size) -> Size:
     if isinstance(bound, int) and bound >= _PAST_ANY_SIZE:
         return high
-    number = bound if isinstance(bound, int) else 0
-    if not facts.decide(at_least(bound, 0), likely=True):
-        bound += size
-    if not facts.decide(at_least(bound, low), likely=number > -_PAST_LIKELY_SIZES):
+    if isinstance(bound, int) and bound <= -_PAST_ANY_SIZE:
         bound = low
-    is_inside = facts.decide(at_least(high, bound), likely=number < _PAST_LIKELY_SIZES)
-    return bound if is_inside else high
+    elif not tracer.facts.decide(at_least(bound, 0), likely=True):
+        is_near = not isinstance(bound, int) or bound > -_PAST_LIKELY_SIZES
+        bound = low + tracer.positive_part(bound + size - low, likely=is_near)
+    is_near = not isinstance(bound, int) or bound < _PAST_LIKELY_SIZES
+    return high - tracer.positive_part(high - bound, likely=is_near)
 
 
-def range_length(facts: Facts, start: Size, end: Size, step: int) -> Size:
-    span = end - start if step > 0 else start - end
-    return sizes.ceil_divide(span, abs(step)) if facts.decide(at_least(span, 0), True) else 0
+def range_length(tracer: Tracer, start: Size, end: Size, step: int) -> Size:
+    span = tracer.positive_part(end - start if step > 0 else start - end)
+    return sizes.ceil_divide(span, abs(step))
 
 
 def strided(x: Tensor, spans: dict[int, tuple[Size, int, Size]]) -> Tensor:
