@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxjit.ir import expr, sizes
-from onnxjit.ir.builder import Builder, close, read
+from onnxjit.ir.builder import close
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Constant, Node, Value
 from onnxjit.ir.interpret import interpret
 from onnxjit.ir.loops import Map
 from onnxjit.ir.scalars import SCALARS
 from onnxjit.ir.sizes import Axis
-from onnxjit.ir.types import Array
+from onnxjit.ir.types import FLOAT64, Array
 from onnxjit.passes.rewriting import body_of, is_aligned
 
 
@@ -25,6 +25,12 @@ class ColumnStep(NamedTuple):
     op: str  # add, sub, mul or div
     constants: Array
     constant_first: bool
+
+    @property
+    def scale(self) -> Array | None:
+        """What it multiplies each column by, unless it is an offset."""
+        constants = self.constants.astype(FLOAT64)
+        return constants if self.op == "mul" else 1 / constants if self.op == "div" else None
 
     def apply(self, x: Array, columns: Array) -> Array:
         operands = x, self.constants[columns]
@@ -76,8 +82,3 @@ def scaled_weights(weights: Array, scale: Array) -> Array | None:
     size = np.abs(exact)
     fits = ((size >= limits.tiny) | (np.abs(weights) < limits.tiny)) & (size <= limits.max)
     return exact.astype(weights.dtype) if fits.all() else None
-
-
-def add_bias(builder: Builder, y: Value, bias: Array) -> None:
-    at = sizes.axes(len(y.shape))
-    builder.map(y.shape, read(y, at) + read(Constant.of(bias.astype(y.dtype)), at[-1:]))

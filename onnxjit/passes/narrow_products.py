@@ -12,24 +12,29 @@ from __future__ import annotations
 import numpy as np
 
 from onnxjit.ir import expr, sizes
-from onnxjit.ir.builder import Builder, read
+from onnxjit.ir.builder import Builder, merged_origins, read
 from onnxjit.ir.conv import Conv
 from onnxjit.ir.graph import Constant, Graph, Node
 from onnxjit.ir.matmul import Product
+from onnxjit.ir.sizes import Axis
 from onnxjit.ir.views import Concat
-from onnxjit.passes.rewriting import Producers, rewrite
+from onnxjit.passes.columnwise import column_step
+from onnxjit.passes.dead_code import remove_dead_code
+from onnxjit.passes.rewriting import Producers, body_of, rewrite
 
 MOST_COLUMNS = 2
 
 
 def loop_narrow_products(graph: Graph) -> Graph:
-    return rewrite(graph, _as_loop)
+    return remove_dead_code(rewrite(graph, _as_loop))
 
 
-def _as_loop(node: Node, _: Producers) -> list[Node] | None:
+def _as_loop(node: Node, producers: Producers) -> list[Node] | None:
     if not isinstance(node.op, Product) or not node.op.is_plain:
         return None
-    return _window_sums(node, node.op) if isinstance(node.op, Conv) else _dot_products(node)
+    if isinstance(node.op, Conv):
+        return _window_sums(node, node.op)
+    return _dot_products(node, producers)
 
 
 def _window_sums(node: Node, op: Conv) -> list[Node] | None:
@@ -54,7 +59,7 @@ def _window_sums(node: Node, op: Conv) -> list[Node] | None:
     return builder.nodes
 
 
-def _dot_products(node: Node) -> list[Node] | None:
+def _dot_products(node: Node, producers: Producers) -> list[Node] | None:
     (a, b), shape = node.inputs, node.output.shape
     if len(b.shape) != 2:
         return None
@@ -65,6 +70,10 @@ def _dot_products(node: Node) -> list[Node] | None:
         weight = read(b, [k, 0])
     else:
         return None
-    builder = Builder(node.origins)
-    builder.reduce(shape, a.shape[-1:], "add", read(a, [*rows, k]) * weight)
+    term, builder = read(a, [*rows, k]), Builder(node.origins)
+    # Subtracting an offset again for each column is quicker than storing the differences.
+    if (step := column_step(producers.get(a))) and step.scale is None:
+        term = expr.substitute(body_of(producers[a]), {Axis(len(rows)): k})
+        builder = Builder(merged_origins(producers[a], node))
+    builder.reduce(shape, a.shape[-1:], "add", term * weight)
     return builder.nodes

@@ -16,6 +16,13 @@ def test_two_columns_become_dot_products():
     )
 
 
+def test_an_offset_is_subtracted_within_the_dot_products():
+    model = parse(
+        "(float[N, 50] x) => (y) { z = Sub(x, m) y = MatMul(z, w) }", m=normal(50), w=normal(50, 2)
+    )
+    assert kinds(after(loop_narrow_products, model, normal(4, 50), atol=1e-5)) == ["Reduce"]
+
+
 def test_wider_products_stay():
     model = parse(MODEL, w=normal(50, 10))
     assert kinds(after(loop_narrow_products, model, normal(4, 50))) == ["MatMul"]

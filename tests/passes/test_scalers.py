@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 
 import onnxjit
+from onnxjit.ir.graph import symbols
+from onnxjit.ir.printer import show
+from onnxjit.passes.pipeline import optimize
 from onnxjit.passes.scalers import fold_scalers
-from tests.support.models import chain, ml_node, normal
+from tests.support.models import chain, lowered, ml_node, normal, parse
 from tests.support.passes import after
 
 WEIGHTS = normal(3)
@@ -16,26 +19,31 @@ def scaled_regression(offset, scale):
     return chain([scaler, linear], x, ["Y"]), x
 
 
-def test_an_ordinary_scaler_folds_whole():
+def test_the_scale_folds_and_the_offset_stays():
     model, x = scaled_regression([1.0, -2.0, 0.0], [2.0, 0.5, 1.0])
-    graph = after(fold_scalers, model, x, atol=2e-6)
-    product, bias = graph.nodes
-    assert product.inputs[0] is graph.inputs[0]
-    np.testing.assert_allclose(product.inputs[1].array.ravel(), WEIGHTS * [2, 0.5, 1])
-    np.testing.assert_allclose(bias.inputs[1].array, [WEIGHTS[1] - 2 * WEIGHTS[0]], rtol=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("offset", "scale"),
-    [([1.7e9, 0.0, 0.0], [1e-3, 2.0, 2.0]), ([0.5, 0.0, 0.0], [1.0, 1.0, 1.0])],
-    ids=["a timestamp", "an unknown spread"],
-)
-def test_an_offset_that_may_dwarf_the_spread_is_subtracted_first(offset, scale):
-    model, x = scaled_regression(offset, scale)
-    subtraction, _ = after(fold_scalers, model, x, atol=2e-6).nodes
+    subtraction, product = after(fold_scalers, model, x, atol=2e-6).nodes
     assert subtraction.op.body.op == "sub"
-    want = (x.astype(float) - np.float32(offset)) * np.float32(scale) @ WEIGHTS
-    np.testing.assert_allclose(onnxjit.compile(model)(x).ravel(), want, atol=2e-6)
+    np.testing.assert_allclose(product.inputs[1].array.ravel(), WEIGHTS * [2, 0.5, 1])
+
+
+@pytest.mark.parametrize("columns", [1, 20])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "gap = Sub(x, level) z = Div(gap, level)",
+        "down = Neg(level) gap = Add(down, x) z = Div(gap, level)",
+        "z = ai.onnx.ml.Scaler<offset=[101325.0], scale=[0.00000986923]>(x)",
+        "v = Mul(level, level) z = BatchNormalization(x, one, zero, level, v)",
+    ],
+    ids=["Sub", "Add", "Scaler", "BatchNormalization"],
+)
+def test_small_differences_around_a_large_level_survive(steps, columns):
+    level, w = np.full(8, 101325, np.float32), normal(8, columns)
+    constants = {"level": level, "w": w, "one": level / level, "zero": 0 * level}
+    model = parse(f"(float[N, 8] x) => (y) {{ {steps} y = MatMul(z, w) }}", **constants)
+    x = level + normal(30, 8)
+    want = (x.astype(float) - level) / level @ w
+    np.testing.assert_allclose(onnxjit.compile(model)(x), want, atol=1e-5 * np.abs(want).max())
 
 
 def test_weights_that_would_underflow_are_left():
@@ -44,7 +52,9 @@ def test_weights_that_would_underflow_are_left():
     assert [node.op.body.op for node in after(fold_scalers, model, x).nodes[:2]] == ["sub", "mul"]
 
 
-def test_strict_precision_keeps_the_scaler():
+def test_strict_precision_keeps_the_scale():
     model, _ = scaled_regression([1.0, -2.0, 0.0], [2.0, 0.5, 1.0])
-    assert " - v" in onnxjit.compile(model, precision="strict").source
-    assert " - v" not in onnxjit.compile(model).source
+    for strict in False, True:
+        graph = lowered(model)
+        graph = optimize(graph, symbols(*graph.inputs), strict)
+        assert show(graph).count(" * ") == 1 + strict

@@ -102,10 +102,11 @@ class NestWriter:
             "total", start if nest.vector is None else f"splat({start}, {nest.lanes})"
         )
         with self._loops(range(nest.kept, len(nest.extents))):
-            combined = render.operation(
-                operation, body.dtype, [total, self._renderer().value(body)]
-            )
+            term = self._renderer().value(body)
             masked = across and not self.active.isdigit()
+            # A lone, partial vector needs no combining with the identity, which fills its gaps.
+            is_alone = masked and isinstance(length, int) and length < nest.lanes
+            combined = term if is_alone else render.operation(operation, body.dtype, [total, term])
             source.line(
                 f"{total} = "
                 + (f"where({self.active}, {combined}, {total})" if masked else combined)
