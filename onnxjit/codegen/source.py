@@ -75,8 +75,12 @@ class Source:
         return name
 
     def invoke(self, routine: str, *arguments: str | Size) -> None:
+        self.line(self.call(routine, *arguments))
+
+    def call(self, routine: str, *arguments: str | Size) -> str:
+        """The text of a call, for one whose result is wanted."""
         words = (item if isinstance(item, str) else self.size(item) for item in arguments)
-        self.line(f"invoke({routine}, {', '.join(words)})")
+        return f"invoke({routine}, {', '.join(words)})"
 
     def routine(self, kernel: Kernel, stem: str) -> str:
         return self._parameter(kernel, kernel, stem)

@@ -161,25 +161,66 @@ def test_winograd(side, taps, stride, bound, inputs, outputs, pads, images):
         assert error(node, launch, normal(*image, inputs), w) < bound
 
 
-@pytest.mark.parametrize(("side", "taps"), [(2, 3), (4, 3), (2, 5)])
-@pytest.mark.parametrize("at", range(6, 10))
-def test_winograd_spreads_a_nan_at_most_two_pixels_further(side, taps, at):
-    reach = taps // 2
-    node = conv_node(normal(taps, taps, 4, 4), [Window(taps, 1, 1, reach, reach)] * 2)
-    x = normal(1, 16, 16, 4)
-    x[0, at, at, 0] = np.nan
+FORMS = pytest.mark.parametrize(
+    ("side", "kernel", "stride"),
+    [(4, (3, 3), 1), (2, (3, 3), 1), (2, (5, 5), 1), (2, (3, 3), 2), (4, (3, 2), 1)],
+)
+SCALES = np.float32(10) ** np.linspace(-4, 4, 21, dtype=np.float32)  # of the input's channels
+
+
+def winograd(x, side, kernel, stride):
+    """The result, the true one, and the sum of the sizes of each output's terms."""
+    w = normal(*kernel, len(SCALES), 70) / (SCALES[:, None] * 10)
+    node = conv_node(w, [Window(taps, stride, 1, taps // 2, taps // 2) for taps in kernel])
     (y,) = run_launches(node, [WinogradWriter(node, {}, side).launch()], x)
-    distance = np.abs(np.indices((16, 16)) - at).max(axis=0)
-    assert np.isnan(y[0, distance <= reach]).all()
-    assert not np.isnan(y[0, distance > reach + 2]).any()
+    with np.errstate(all="ignore"):
+        want, size = exact(x, w, node.op.windows), exact(np.abs(x), np.abs(w), node.op.windows)
+    return y, want + np.arange(70), size
 
 
-def test_winograd_at_stride_2_keeps_a_nan_in_its_windows():
-    w, windows, x = normal(3, 3, 4, 4), [SAME._replace(stride=2)] * 2, normal(4, 16, 16, 4)
-    x[range(4), range(6, 10), range(7, 11), 0] = np.nan
-    node = conv_node(w, windows)
-    (y,) = run_launches(node, [WinogradWriter(node, {}, 2).launch()], x)
-    np.testing.assert_array_equal(np.isnan(y), np.isnan(exact(x, w, windows)))
+@FORMS
+@pytest.mark.parametrize("mark", [np.nan, np.inf, -3.4e38, 1e7, -9999, 65535])
+def test_winograd_keeps_a_mark_in_its_windows(side, kernel, stride, mark):
+    x = normal(18, 13, 14, len(SCALES)) * SCALES
+    for n in range(16):  # at each place in a patch, in one channel or in all
+        x[n, 4 + n // 4, 4 + n % 4, 10 if n % 3 else slice(10, None)] = mark
+    x[16, :, 6:, 10:] = x[17, 0, 0, 10] = x[17, -1, -1, 10] = mark
+    y, want, size = winograd(x, side, kernel, stride)
+    finite = np.isfinite(want)
+    np.testing.assert_array_equal(y[~finite], want[~finite])
+    fits = size < np.finfo(np.float32).max  # no partial sum can overflow
+    np.testing.assert_array_less(np.abs(y[fits] - want[fits]), 5e-6 * size[fits] + 1e-5)
+
+
+@FORMS
+def test_winograd_gives_zero_for_a_window_of_zeros(side, kernel, stride):
+    x = normal(2, 13, 14, len(SCALES)) * SCALES
+    x[0, 6:] = x[1, :, :7] = 0
+    y, want, _ = winograd(x, side, kernel, stride)
+    blank = (want == np.arange(70)).all(axis=-1)
+    np.testing.assert_array_equal(y[blank], want[blank])
+    np.testing.assert_allclose(y, want, atol=5e-5)
+
+
+def test_ordinary_images_are_not_convolved_again():
+    """Repair reads the weights as they are, so once they are cleared it gives itself away."""
+    w, x = normal(3, 3, len(SCALES), 64) / SCALES[:, None], normal(4, 21, 22, len(SCALES))
+    x[0], x[1] = np.maximum(x[0] - 1, 0), np.exp(1.5 * x[1])
+    x[2, :6], x[3, :, 9:] = 0, 0.5
+    node = conv_node(w, [SAME, SAME])
+    launch, want = WinogradWriter(node, {}, 4).launch(), exact(x * SCALES, w, [SAME, SAME])
+    w[...] = 0
+    np.testing.assert_allclose(
+        *run_launches(node, [launch], x * SCALES), want + range(64), atol=0.01
+    )
+    x[0, 5, 5] = 1e4
+    assert (run_launches(node, [launch], x * SCALES)[0][0, 5, 5] == range(64)).all()
+
+
+def test_weights_that_are_not_finite_rule_winograd_out():
+    w = normal(3, 3, 64, 64)
+    w[1, 1, 0, 0] = np.inf
+    assert patch_side(conv_node(w, [SAME, SAME], sides=[56, 56])) is None
 
 
 def test_small_maps_do_not_repay_larger_weights():

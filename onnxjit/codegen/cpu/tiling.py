@@ -91,6 +91,13 @@ class Tile(NamedTuple):
         listed: bool = False,
     ) -> None:
         """Calls the inner loop. `weights` counts packed elements. `listed` rows have addresses."""
+        routines = self.routines(source, weights, ragged, listed)
+        source.invoke(routines[0], *arguments, *routines[1:])
+
+    def routines(
+        self, source: Source, weights: int, ragged: bool = False, listed: bool = False
+    ) -> list[str]:
+        """The inner loop, and after one that skips zeros the dense one that it falls back on."""
         # A wide tile has loads to spare, so a first layer shares the routine of the later ones.
         is_shared = listed and weights > 0 and self.vectors >= 4
         fetch = is_shared or weights * self.dtype.itemsize > MOST_CACHED_BYTES
@@ -100,13 +107,11 @@ class Tile(NamedTuple):
         chunk = CHUNK_BYTES // (self.panel * self.dtype.itemsize)
         dense = template.and_(ROWS=self.rows, RAGGED=ragged, CHUNK=chunk)
         routine = source.routine(dense.routine("tile", "multiply", pointees), "multiply")
-        if self.panels > 1:
-            line = ALIGNMENT // self.dtype.itemsize
-            sparse = template.and_(
-                PANELS=self.panels, LINE=line, MOST_ROWS=MOST_ROWS, MOST_NONZERO=MOST_NONZERO
-            )
-            arguments += (routine,)
-            routine = source.routine(
-                sparse.routine("sparse_tile", "multiply", (*pointees, None)), "skip"
-            )
-        source.invoke(routine, *arguments)
+        if self.panels == 1:
+            return [routine]
+        line = ALIGNMENT // self.dtype.itemsize
+        sparse = template.and_(
+            PANELS=self.panels, LINE=line, MOST_ROWS=MOST_ROWS, MOST_NONZERO=MOST_NONZERO
+        )
+        skipping = sparse.routine("sparse_tile", "multiply", (*pointees, None))
+        return [source.routine(skipping, "skip"), routine]

@@ -3,6 +3,8 @@
 A block of patches is transformed into one plane for each point of a patch. For each panel of output
 channels, every plane is multiplied by its own weights, and the results are transformed back. F(4x4)
 takes a quarter of the multiplications, but four times the weights, which small maps cannot repay.
+
+A patch that holds a NaN, an infinity or values of very different sizes is computed again directly.
 """
 
 from __future__ import annotations
@@ -16,19 +18,26 @@ from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.epilogue import NO_STREAMS, Epilogue
 from onnxjit.codegen.cpu.lanes import VOCABULARY
 from onnxjit.codegen.cpu.pieces import Pieces
+from onnxjit.codegen.cpu.simd.winograd import FAR, NEAR
 from onnxjit.codegen.cpu.templates import Template
-from onnxjit.codegen.cpu.templates.winograd import FAR, NEAR
 from onnxjit.codegen.cpu.tiling import PICOSECONDS, Tile
-from onnxjit.codegen.kernel import Launch
+from onnxjit.codegen.kernel import Launch, table
 from onnxjit.codegen.placement import Places
 from onnxjit.codegen.render import Counters
 from onnxjit.codegen.source import Source
 from onnxjit.ir import sizes
 from onnxjit.ir.conv import Conv
 from onnxjit.ir.graph import Constant, Node, concrete
-from onnxjit.ir.types import FLOAT32, FLOAT64, Array
+from onnxjit.ir.sizes import Size
+from onnxjit.ir.types import FLOAT32, FLOAT64, INT64, Array
 
-_OUTPUT_SIDES = {(3, 1): [2, 4], (5, 1): [2], (3, 2): [2]}  # by the kernel's taps and stride
+_OUTPUT_SIDES: dict[tuple[tuple[int, ...], int], list[int]] = {  # by the kernel's taps and stride
+    ((3, 3), 1): [2, 4],
+    ((3, 2), 1): [2, 4],  # this and the next are phases of a 5x5 ConvTranspose
+    ((2, 3), 1): [2, 4],
+    ((5, 5), 1): [2],
+    ((3, 3), 2): [2],
+}
 _TYPICAL_SIDE = 40  # of a map whose size only the call knows
 _TRANSFORM_STEPS = 7  # for one vector at one point of a patch, in or out
 
@@ -41,23 +50,25 @@ def patch_side(node: Node) -> int | None:
     """Of the outputs, or None if a direct convolution should be quicker on one image."""
     op, (x, w) = node.op, node.inputs[:2]
     assert isinstance(op, Conv)
-    taps, stride = op.windows[0][:2]
-    plain = all(window[:3] == (taps, stride, 1) for window in op.windows) and op.groups == 1
-    if not (plain and len(op.windows) == 2 and x.dtype == FLOAT32 and isinstance(w, Constant)):
+    kernel, stride = tuple(window.taps for window in op.windows), op.windows[0].stride
+    plain = all(window[1:3] == (stride, 1) for window in op.windows) and op.groups == 1
+    options = _OUTPUT_SIDES.get((kernel, stride))
+    if not (plain and options and x.dtype == FLOAT32 and isinstance(w, Constant)):
         return None
     sides = typical_sides(node)
     inputs, outputs = w.array.shape[2:]
     vectors = -(-outputs // machine.LANES)
 
     def steps(side: int | None) -> float:
-        points = (taps + stride * ((side or 1) - 1)) ** 2
+        points = (max(kernel) + stride * (side - 1)) ** 2 if side else math.prod(kernel)
         patches = math.prod(-(-size // (side or 1)) for size in sides)
         arithmetic = patches * points * inputs * vectors
         traffic = points * inputs * outputs * 4 / machine.BYTES_PER_STEP
         transforms = patches * points * (-(-inputs // machine.LANES) + vectors) * _TRANSFORM_STEPS
         return math.hypot(arithmetic, traffic) + transforms * bool(side)  # the two overlap in part
 
-    return min([None, *_OUTPUT_SIDES.get((taps, stride), [])], key=steps)
+    best = min([None, *options], key=steps)
+    return best if best and np.isfinite(w.array).all() else None
 
 
 def _weight_transform(taps: int, span: int) -> Array:
@@ -76,7 +87,7 @@ class WinogradWriter:
         self.counter = Counters()
         self.epilogue = Epilogue(node, source, source.view, source.view(node.output, "y"))
         self.x, self.weights, self.windows = node.inputs[0], node.inputs[1].array, node.op.windows
-        self.taps = len(self.weights)
+        self.taps = max(self.weights.shape[:2])
         self.span = self.taps + self.windows[0].stride * (side - 1)
         self.side, self.points, self.shape = side, self.span**2, node.output.shape
         self.inputs, self.outputs = concrete(node.inputs[1].shape[2:], {})
@@ -94,6 +105,12 @@ class WinogradWriter:
         self.planes = source.reserve("planes", self.points * self.in_pitch, FLOAT32)
         self.products = source.reserve("products", self.points * self.out_pitch, FLOAT32)
         self.held = source.reserve("held", side * side * self.tile.lanes, FLOAT32)
+        self.suspect = source.reserve("suspect", self.most, INT64)  # of each patch in the block
+
+        # A channel's gain weighs its squares, so that channels count as the outputs feel them.
+        gains = np.einsum("yxio,yxio->i", self.weights, self.weights) / self.outputs
+        gains = np.pad(gains, (0, self.row - self.inputs)) + np.finfo(FLOAT32).tiny
+        self.gains = source.pointer(table(gains, FLOAT32), "gains")
 
     def launch(self) -> Launch:
         source, tile, count = self.source, self.tile, sizes.product(self.patches)
@@ -114,26 +131,23 @@ class WinogradWriter:
 
     def _transform_inputs(self) -> None:
         source = self.source
-        x, (_, height, width, across) = source.view(self.x)
-        pointees = (None, None, None, FLOAT32, None, None, None, FLOAT32, None)
+        pointees = (None, None, None, FLOAT32, None, None, None, FLOAT32, None, FLOAT32)
         routine = self.template.routine("winograd", "transform_input", pointees)
         with source.block("for patch in range(low, high)"):
-            index = render.Renderer(source, self.counter.names).index
-            image, *places = sizes.unravel(self.counter("patch"), self.patches)
-            pairs = zip(self.windows, places, strict=True)
-            source.invoke(
+            image, down, across = sizes.unravel(self.counter("patch"), self.patches)
+            verdict = source.call(
                 source.routine(routine, "spread"),
-                *(index(window.source(place * self.side, 0)) for window, place in pairs),
-                self.inputs,
-                f"advance({x}, {index(image * height * width * across)})",
-                *(height, width, across),
+                *self._patch(image, down * self.side, across * self.side),
                 *(f"advance({self.planes}, {self.row} * (patch - low))", self.in_pitch),
+                self.gains,
             )
+            source.line(f"{self.suspect}[patch - low] = {verdict}")
 
     def _multiply(self) -> None:
-        source, tile, taps = self.source, self.tile, self.taps
-        transform = _weight_transform(taps, self.span)
-        spread = np.kron(transform, transform) @ self.weights.reshape(taps**2, -1)  # in float64
+        source, tile, (tall, wide, *_) = self.source, self.tile, self.weights.shape
+        transform = _weight_transform(self.taps, self.span)  # in float64
+        both = np.kron(transform[:, :tall], transform[:, :wide])
+        spread = both @ self.weights.reshape(tall * wide, -1)
         packed = source.pointer(tile.pack(spread.astype(FLOAT32).reshape(1, -1, self.outputs)), "w")
         at = f"{self.points * self.inputs} * column + {self.inputs * tile.lanes} * point"
         with source.block(f"for point in range({self.points})"):
@@ -169,10 +183,45 @@ class WinogradWriter:
                 f"image, top, left = {index(image)}, {index(down * side)}, {index(across * side)}"
             )
             height, width = map(source.size, self.shape[1:3])
+            source.line(f"lines = minimum({height} - top, {side})")
+            source.line(f"pixels = minimum({width} - left, {side})")
+            with source.block(f"if {self.suspect}[patch - low]"):
+                source.line(f"{self.suspect}[patch - low] = {self._repair()}")
             with (
-                source.block(f"for y in range(top, minimum(top + {side}, {height}))"),
-                source.block(f"for x in range(left, minimum(left + {side}, {width}))"),
+                source.block("for y in range(top, top + lines)"),
+                source.block("for x in range(left, left + pixels)"),
             ):
                 at = tuple(map(self.counter, ("image", "y", "x")))
                 sums = f"advance({self.held}, {lanes} * ({side} * (y - top) + x - left))"
                 self.epilogue.write(self.counter, at, sums, self.tile, self.outputs)
+
+    def _repair(self) -> str:
+        """The call that repairs a patch's sums. Its 0 spares the later panels the same question."""
+        source, tile, weights = self.source, self.tile, self.weights.reshape(-1)
+        if self.outputs % tile.lanes:  # the last panel reads past the last column
+            weights = np.pad(weights, (0, tile.lanes))
+        pointees = (*[None] * 3, FLOAT32, *[None] * 3, *[FLOAT32] * 4, *[None] * 9)
+        template = Template(LANES=machine.LANES)
+        (multiply,) = tile.routines(source, self.points * self.inputs * self.outputs)
+        image, top, left = map(self.counter, ("image", "top", "left"))
+        return source.call(
+            source.routine(template.routine("winograd_repair", "repair", pointees), "repair"),
+            *self._patch(image, top, left),
+            self.gains,
+            f"advance({source.pointer(weights, 'w')}, column)",
+            source.reserve("copy", self.points * self.inputs + machine.LANES, FLOAT32),
+            self.held,
+            *(*self.weights.shape[:2], self.windows[0].stride, self.outputs),
+            *(self.side, "lines", "pixels", tile.lanes, multiply),
+        )
+
+    def _patch(self, image: Size, *corner: Size) -> list[str | Size]:
+        """The arguments by which a routine finds the inputs of the outputs from `corner` on."""
+        x, (_, height, width, across) = self.source.view(self.x)
+        index = render.Renderer(self.source, self.counter.names).index
+        return [
+            *(index(v.source(place, 0)) for v, place in zip(self.windows, corner, strict=True)),
+            self.inputs,
+            f"advance({x}, {index(image * height * width * across)})",
+            *(height, width, across),
+        ]

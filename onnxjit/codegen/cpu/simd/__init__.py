@@ -12,4 +12,6 @@ from onnxjit.codegen.cpu.simd.shuffles import *
 from onnxjit.codegen.cpu.simd.system import *
 from onnxjit.codegen.cpu.simd.tiles import *
 from onnxjit.codegen.cpu.simd.transcendental import *
+from onnxjit.codegen.cpu.simd.winograd import collect as collect
+from onnxjit.codegen.cpu.simd.winograd import spread as spread
 from onnxjit.codegen.llvm.arithmetic import *

@@ -1,82 +1,34 @@
-"""The transforms of Winograd's F(4x4, 3x3), F(2x2, 5x5) and F(2x2, 3x3), a vector at a time.
+"""The transforms of Winograd's method, for one patch and a vector of channels at a time.
 
-They evaluate and interpolate polynomials at 0, infinity, and 1 and -1, or for a side of 6 at plus
-and minus NEAR and FAR. These round less than the usual 1 and 2, which tells in a deep network.
-
-A side of 5 is F(2x2, 3x3) at stride 2: F(2, 2) on the even inputs, and the odd ones as they are.
+The transforms mix a patch's inputs, so each output rounds at the size of the largest of them. The
+input transform therefore screens the patch, and `winograd_repair` looks into those that fail.
 """
 
 from typing import Any
 
-from numba import njit
-
-from onnxjit.codegen.cpu.simd import advance, first, load, local, multiply_add, store
+from onnxjit.codegen.cpu.simd import (
+    add_lanes,
+    advance,
+    collect,
+    first,
+    float32,
+    load,
+    local,
+    maximum,
+    minimum,
+    multiply_add,
+    splat,
+    spread,
+    store,
+)
 
 SIDE = 6  # of a patch of inputs
 OUT = 4  # and of its outputs
 LANES = 16
-NEAR, FAR = 0.625, 1.5
 ROOM = 36 * 16  # for the largest patch of the widest vectors
-
-
-@njit(inline="always")
-def spread(d: Any, out: Any, step: int) -> None:
-    if SIDE == 4:
-        store(out, 0, d[2] - d[0])
-        store(out, step, d[2] + d[1])
-        store(out, 2 * step, d[2] - d[1])
-        store(out, 3 * step, d[3] - d[1])
-    elif SIDE == 5:
-        store(out, 0, d[0] - d[2])
-        store(out, step, d[1])
-        store(out, 2 * step, d[2])
-        store(out, 3 * step, d[3])
-        store(out, 4 * step, d[4] - d[2])
-    else:
-        near, far = -NEAR * NEAR, -FAR * FAR
-        u, v = multiply_add(d[2], far, d[4]), multiply_add(d[1], far, d[3])
-        p, q = multiply_add(d[2], near, d[4]), multiply_add(d[1], near, d[3])
-        store(out, 0, multiply_add(multiply_add(d[0], near, d[2]), far, p))
-        store(out, step, multiply_add(v, NEAR, u))
-        store(out, 2 * step, multiply_add(v, -NEAR, u))
-        store(out, 3 * step, multiply_add(q, FAR, p))
-        store(out, 4 * step, multiply_add(q, -FAR, p))
-        store(out, 5 * step, multiply_add(q, far, multiply_add(d[3], near, d[5])))
-
-
-@njit(inline="always")
-def collect(m: Any, out: Any, step: int) -> None:
-    u, v = m[1] + m[2], m[1] - m[2]
-    if SIDE == 4:
-        store(out, 0, m[0] + u)
-        store(out, step, v + m[3])
-        return
-    if SIDE == 5:
-        store(out, 0, m[0] + u)
-        store(out, step, m[2] + m[3] + m[4])
-        return
-    p, q = m[3] + m[4], m[3] - m[4]
-    store(out, 0, m[0] + u + p)
-    if OUT == 2:
-        store(out, step, multiply_add(q, FAR, multiply_add(v, NEAR, m[5])))
-    else:
-        store(out, step, multiply_add(q, FAR, v * NEAR))
-        store(out, 2 * step, multiply_add(p, FAR * FAR, u * (NEAR * NEAR)))
-        last = multiply_add(v, NEAR * NEAR * NEAR, m[5])
-        store(out, 3 * step, multiply_add(q, FAR * FAR * FAR, last))
-
-
-@njit(inline="always")
-def six(source: Any, step: int, lanes: Any) -> Any:
-    """For a shorter side, the loads that are not used vanish."""
-    return (
-        load(source, 0, lanes),
-        load(source, step, lanes),
-        load(source, 2 * step, lanes),
-        load(source, 3 * step, lanes),
-        load(source, 4 * step, lanes),
-        load(source, 5 * step, lanes),
-    )
+PROBES_ROOM = 4 * 16
+MAX_CONTRAST = 1024  # as in `winograd_repair`
+MIN_ENERGY = 1e-30  # where sums of squares start, since subnormal results are slow
 
 
 def transform_input(
@@ -89,11 +41,19 @@ def transform_input(
     pixel: int,
     planes: Any,
     pitch: int,
+    gains: Any,
 ) -> int:
     """Spreads the patch at (`top`, `left`) over planes `pitch` apart, one for each of its points.
 
-    Neighbours in the image are `pixel` apart.
+    Neighbours in the image are `pixel` apart. Returns 1 if the patch may need repair.
     """
+    # Every window holds one of four probes, which move to the image's edge if they lie past it. If
+    # none of them is faint beside the whole patch, then no window is.
+    lowest = minimum(maximum(height - 1 - top, 0), SIDE - 1)
+    rightmost = minimum(maximum(width - 1 - left, 0), SIDE - 1)
+    total = quiet = splat(float32(MIN_ENERGY), LANES)
+    probes = local(PROBES_ROOM, image)
+    store(probes, 0, float32(MIN_ENERGY), PROBES_ROOM)
     patch, half = local(ROOM, image), local(ROOM, image)
     inside = top >= 0 and left >= 0 and top + SIDE <= height and left + SIDE <= width
     for channel in range(0, channels, LANES):
@@ -107,16 +67,24 @@ def transform_input(
                     lanes = first(channels - channel if seen else 0, LANES)
                     store(patch, (y * SIDE + x) * LANES, load(corner, y * down + x * across, lanes))
             corner, across, down = patch, LANES, SIDE * LANES
+        gain = load(gains, channel, LANES)
         for x in range(SIDE):
-            spread(
-                six(advance(corner, x * across), down, active),
-                advance(half, x * LANES),
-                SIDE * LANES,
-            )
+            column, out = advance(corner, x * across), advance(half, x * LANES)
+            energy = spread(column, down, active, out, SIDE * LANES, SIDE, quiet)
+            total = multiply_add(energy, gain, total)
+        for n in range(4):
+            y = minimum(maximum(SIDE // 2 - (n >> 1) * (OUT // 2), -top), lowest)
+            x = minimum(maximum(SIDE // 2 - (n & 1) * (OUT // 2), -left), rightmost)
+            probe = load(corner, y * down + x * across, active)
+            energy = multiply_add(probe, probe, quiet)
+            store(probes, n * LANES, multiply_add(energy, gain, load(probes, n * LANES, LANES)))
         for y in range(SIDE):
-            row = six(advance(half, y * SIDE * LANES), LANES, LANES)
-            spread(row, advance(planes, y * SIDE * pitch + channel), pitch)
-    return 0
+            row, out = advance(half, y * SIDE * LANES), advance(planes, y * SIDE * pitch + channel)
+            spread(row, LANES, LANES, out, pitch, SIDE, quiet)
+    faint, is_even = add_lanes(total) / MAX_CONTRAST, True
+    for n in range(4):
+        is_even &= add_lanes(load(probes, n * LANES, LANES)) > faint  # which NaN fails
+    return 1 - is_even
 
 
 def transform_output(columns: int, pitch: int, stride: int, planes: Any, patch: Any) -> int:
@@ -124,9 +92,9 @@ def transform_output(columns: int, pitch: int, stride: int, planes: Any, patch: 
     half = local(ROOM, patch)
     for column in range(0, columns, LANES):
         for x in range(SIDE):
-            points = six(advance(planes, x * pitch + column), SIDE * pitch, LANES)
-            collect(points, advance(half, x * LANES), SIDE * LANES)
+            points = advance(planes, x * pitch + column)
+            collect(points, SIDE * pitch, SIDE, advance(half, x * LANES), SIDE * LANES, OUT)
         for y in range(OUT):
-            row = six(advance(half, y * SIDE * LANES), LANES, LANES)
-            collect(row, advance(patch, y * OUT * stride + column), stride)
+            row = advance(half, y * SIDE * LANES)
+            collect(row, LANES, SIDE, advance(patch, y * OUT * stride + column), stride, OUT)
     return 0
