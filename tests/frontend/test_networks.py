@@ -76,6 +76,33 @@ def test_transposed_convolution(kernel, strides, dilations, pads, group):
     assert_matches_peer(model, *IMAGES, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("kernel", "outputs", "options"),
+    [
+        ((3, 4), 9, {"strides": (2, 2), "pads": (1, 0, 0, 1)}),
+        ((3, 5), 3, {"strides": (2, 3)}),
+        ((2, 1), 1, {"strides": (3, 2), "group": 6}),
+        ((2, 3), 3, {"strides": (1, 2), "dilations": (2, 3)}),
+    ],
+    ids=["uneven phases", "few outputs", "phases with no taps", "dilated"],
+)
+def test_transposed_convolution_keeps_a_nan_in_its_window(kernel, outputs, options):
+    x = normal(2, 6, 5, 7)
+    x[0, 1, 2, 3], x[1, 4, 0, 6], x[1, 0, 4, 1] = np.nan, np.inf, -np.inf
+    model = layer(f"y = ConvTranspose{attributes(**options)}(x, w)", w=normal(6, outputs, *kernel))
+    assert_matches_peer(model, [x], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "sizing", ["output_shape=[36, 56]", 'auto_pad="SAME_UPPER"', 'auto_pad="SAME_LOWER"']
+)
+def test_what_a_transposed_kernel_does_not_reach_goes_at_the_end(sizing):
+    w, (x,) = normal(6, 3, 2, 1), IMAGES[0]
+    model = layer(f"y = ConvTranspose<strides=[4, 4], {sizing}>(x, w)", w=w)
+    padded = layer("y = ConvTranspose<strides=[4, 4], output_padding=[2, 3]>(x, w)", w=w)
+    assert_same([onnxjit.compile(model)(x)], peer(padded, x), atol=1e-5)
+
+
 @pytest.mark.parametrize("auto_pad", ["SAME_UPPER", "SAME_LOWER", "VALID"])
 @pytest.mark.parametrize(("taps", "stride"), [(4, 1), (3, 2), (1, 2), (2, 3)])
 def test_automatic_padding(auto_pad, taps, stride):

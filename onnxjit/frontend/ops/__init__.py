@@ -7,6 +7,7 @@ from onnxjit.frontend.ops import (  # noqa: F401
     classifiers,
     containers,
     control,
+    conv_transpose,
     convolutions,
     einsum,
     elementwise,
