@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import hashlib
 import pickle
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
 from onnxjit.compiling import compiling
-from onnxjit.errors import DeviceError, InputError, UnsupportedError
+from onnxjit.errors import DeviceError, InputError, ModelError, UnsupportedError
 from onnxjit.frontend import registry
 from onnxjit.frontend.boxes import boxes
+from onnxjit.frontend.categories import encodes_inputs
 from onnxjit.frontend.entry import Shapes, entry, input_ports, plain_shapes
 from onnxjit.frontend.load import ModelSource, load
 from onnxjit.frontend.model import Model
@@ -29,6 +32,8 @@ from onnxjit.runtime.engine import Engine, Optimizer
 from onnxjit.runtime.function import Function, Origin
 from onnxjit.runtime.program import Specializer
 from onnxjit.runtime.recent import remember
+from onnxjit.runtime.tables import Columns
+from onnxjit.schema import Schema
 
 PICKLE_FORMAT = 1
 MOST_UNPICKLED = 2
@@ -45,6 +50,7 @@ def compile(
     outputs: Sequence[str] | None = None,
     precision: str = "default",
     cache: bool = True,
+    columns: Iterable[str] | None = None,
 ) -> Function:
     """Compiles an ONNX model to a function.
 
@@ -56,9 +62,10 @@ def compile(
         outputs: The names of the values to compute, inner ones too. None is the model's outputs.
         precision: "strict" turns off rewrites that change rounding beyond summation order.
         cache: Whether to keep kernels on disk, so that the next process need not compile them.
+        columns: Names the columns of a model's one matrix, so that tables are matched by name.
     """
     with compiling("reading the model"):
-        options = device, threads, shapes, outputs, precision, cache
+        options = device, threads, shapes, outputs, precision, cache, columns
         return build(load(model), Options(*options))
 
 
@@ -69,11 +76,12 @@ class Options(NamedTuple):
     outputs: Sequence[str] | None = None
     precision: str = "default"
     cache: bool = True
+    columns: Iterable[str] | None = None
 
 
 @compiling("optimising the graph")
 def build(model: Model, options: Options) -> Function:
-    device, threads, shapes, outputs, precision, cache = options = _checked(options)
+    device, threads, shapes, outputs, precision, cache, columns = options = _checked(options)
     strict = precision == "strict"
     optimizer = functools.partial(optimize, strict=strict)
     threads = threads or min(available_cores(), MOST_THREADS)
@@ -81,6 +89,7 @@ def build(model: Model, options: Options) -> Function:
     engine, function = (cpu(), Function) if device == "cpu" else _gpu(device, optimizer, cpu, cache)
 
     inputs = input_ports(model, shapes or {})
+    schema = _schema(model, inputs, columns)
     fragment = entry(model, inputs, outputs, strict)
     graph, guard = fragment.lower()
     graph = optimizer(graph, symbols(*graph.inputs))
@@ -91,7 +100,8 @@ def build(model: Model, options: Options) -> Function:
         functools.partial(boxes, model.graph), lambda: (unpickle, pickled(model, options))
     )
     takes_float64 = _takes_float64(graph, inputs)
-    return function(specializer, inputs, tuple(results), model.metadata, takes_float64, origin)
+    ports = inputs, tuple(results)
+    return function(specializer, *ports, model.metadata, schema, takes_float64, origin)
 
 
 def pickled(model: Model, options: Options) -> tuple[int, dict[str, Any]]:
@@ -134,7 +144,7 @@ def _gpu(
 
 def _checked(options: Options) -> Options:
     """A copy in plain types."""
-    device, threads, shapes, outputs, precision, cache = options
+    device, threads, shapes, outputs, precision, cache, columns = options
     if not (isinstance(device, str) and re.fullmatch(r"cpu|cuda(:[0-9]{1,4})?", device)):
         raise DeviceError(f"{device!r} is not a device. Use 'cpu', 'cuda' or 'cuda:N'.")
     if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= MOST_THREADS):
@@ -144,7 +154,31 @@ def _checked(options: Options) -> Options:
     if outputs is not None:
         outputs = list(map(str, [outputs] if isinstance(outputs, str) else outputs))
     threads, shapes = threads and int(threads), plain_shapes(shapes or {})
-    return Options(str(device), threads, shapes, outputs, str(precision), bool(cache))
+    columns = None if columns is None else _column_names(columns)
+    return Options(str(device), threads, shapes, outputs, str(precision), bool(cache), columns)
+
+
+def _column_names(columns: Iterable[str]) -> list[str]:
+    if isinstance(columns, str | set | frozenset) or not isinstance(columns, Iterable):
+        raise InputError(f"columns must be a list of names in the model's order, not {columns!r}.")
+    names = list(map(str, columns))
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"columns holds {twice[0]!r} twice.")
+    return names
+
+
+def _schema(model: Model, inputs: Sequence[Port], columns: Iterable[str] | None) -> Schema:
+    """The model's own, with the names that the caller gives."""
+    schema = Schema.read(model.metadata.metadata_props)
+    if encodes_inputs(model.graph):
+        schema = dataclasses.replace(schema, reads_values=True)
+    if columns is not None:
+        schema = dataclasses.replace(schema, names=tuple(columns))
+    if (columns is not None or schema.names) and (misfit := Columns(inputs, schema).misfit()):
+        if columns is None:
+            raise ModelError(f"The metadata of {model.name} {misfit}.")
+        raise InputError(f"columns {misfit}.")
+    return schema
 
 
 def _port(model: Model, name: str, value: Value) -> Port:

@@ -71,6 +71,7 @@ class InferenceSession:
     def _open(self, model: Model, options: Options) -> None:
         self._function, self._model, self._options = build(model, options), model, options
         self._inputs, self._outputs = model.graph.inputs, model.graph.outputs
+        self._names = {port.name for port in self._inputs}
         self._places = {port.name: place for place, port in enumerate(self._outputs)}
 
     def run(
@@ -84,6 +85,10 @@ class InferenceSession:
         except KeyError as error:
             known = list(self._places)
             raise InputError(f"The model has no output {error}. Its outputs are {known}.") from None
+        if not self._names.issuperset(input_feed):  # a function would take it for a table
+            unknown = next(name for name in input_feed if name not in self._names)
+            known = [port.name for port in self._inputs]
+            raise InputError(f"input {unknown!r} is not in the model. The inputs are {known}.")
         results = listed(self._function(input_feed))
         chosen = [results[place] for place in places] or results
         return [item.tolist() if type(item) is Scores else item for item in chosen]

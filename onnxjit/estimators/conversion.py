@@ -14,6 +14,7 @@ import onnx
 from onnxjit.errors import InputError, OnnxJitError, UnsupportedError
 from onnxjit.extras import needs
 from onnxjit.runtime import tables
+from onnxjit.schema import Schema
 
 
 def library_of(estimator: Any) -> str | None:
@@ -43,9 +44,12 @@ def convert(estimator: Any, rows: Any) -> onnx.ModelProto:
     for node in model.graph.node:
         if node.op_type == "ZipMap":  # so that probabilities are a matrix, as the estimator's are
             node.CopyFrom(onnx.helper.make_node("Identity", node.input, node.output))
+    names: list[str] = []
     if tables.is_frame(rows) and _width(model) == rows.shape[1]:
-        names = tables.SEPARATOR.join(_column_names(estimator, rows))
-        model.metadata_props.add(key=tables.COLUMNS, value=names)
+        names = _column_names(estimator, rows)
+    schema = Schema(tuple(names), reads_values=library == "sklearn")
+    for key, value in schema.properties().items():
+        model.metadata_props.add(key=key, value=value)
     return model
 
 
@@ -57,7 +61,7 @@ def _width(model: onnx.ModelProto) -> int | None:
 
 def _column_names(estimator: Any, frame: Any) -> list[str]:
     """In the order of fitting, if the estimator knows it."""
-    names = tables.as_frame(frame).columns
+    names = list(tables.as_table(frame).header)
     with contextlib.suppress(AttributeError, InputError):
         names = tables.find(estimator.feature_names_in_, names)
     return list(map(str, names))
@@ -113,8 +117,7 @@ def _scikit_learn(estimator: Any, rows: Any) -> onnx.ModelProto:
     if not tables.is_frame(rows):
         ports = [("X", port(_is_text(rows), *rows.shape[1:]))]
     else:
-        frame = tables.as_frame(rows)
-        texts = {name: _is_text(frame.get_column(name).to_numpy()) for name in frame.columns}
+        texts = {name: _is_text(np.asarray(rows[name])) for name in tables.as_table(rows).header}
         if any(isinstance(part, ColumnTransformer) for part in parts):
             ports = [(str(name), port(is_text, 1)) for name, is_text in texts.items()]
         else:

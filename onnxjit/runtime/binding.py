@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from ml_dtypes import iinfo
+from numpy.typing import DTypeLike
 
 from onnxjit.errors import InputError
 from onnxjit.ir.sizes import show
@@ -54,10 +55,12 @@ def convert(port: Port, given: Any, keep_float64: bool = False) -> Any:
     if port.containers:
         return _as_container(port, given)
     assert port.dtype is not None
-    array = given if type(given) is np.ndarray else _as_array(port, given)
+    array, subject = given, f"input {port.name!r}"
+    if type(given) is not np.ndarray:
+        array = as_array(subject, given, STRING if port.dtype == STRING else None)
     if array.dtype != port.dtype or port.dtype == STRING:
         dtype = FLOAT64 if keep_float64 and array.dtype == FLOAT64 else port.dtype
-        array = as_type(f"input {port.name!r}", array, dtype)
+        array = as_type(subject, array, dtype)
     return np.asarray(in_shape(port, array), order="C")
 
 
@@ -66,7 +69,7 @@ def _as_container(port: Port, given: Any) -> Any:
     kind, inner = port.containers[0], Port(port.name, port.dtype, None, port.containers[1:])
     if kind == "optional":
         return None if given is None else convert(inner, given)
-    if kind == "seq" and isinstance(given, list | tuple | np.ndarray):
+    if kind == "seq" and (isinstance(given, list | tuple) or _has_axes(given)):
         return [copy.copy(convert(inner, item)) for item in given]
     if kind == "map" and isinstance(given, list) and len(given) == 1:  # as skl2onnx's users write
         return _as_container(port, given[0])
@@ -74,6 +77,10 @@ def _as_container(port: Port, given: Any) -> Any:
         return dict(zip(given, convert(inner, list(given.values())).tolist(), strict=True))
     needed = "a list" if kind == "seq" else "a dict"
     raise InputError(f"input {port.name!r} must be {needed}, not {type(given).__name__}.")
+
+
+def _has_axes(given: Any) -> bool:
+    return isinstance(given, np.ndarray) and given.ndim > 0
 
 
 def _as_map_of_floats(port: Port, given: dict[Any, Any]) -> Any:
@@ -99,15 +106,15 @@ def shortcut(port: Port, given: Any, converted: Any) -> Callable[[Any], Any] | N
     return lambda x: np.asarray(x, dtype, "C").reshape(shape)
 
 
-def _as_array(port: Port, given: Any) -> Array:
-    if isinstance(given, np.ma.MaskedArray):  # a masked element is a missing one
-        given = (
-            np.where(np.ma.getmaskarray(given), np.nan, given.data) if given.mask.any() else given
-        )
+def as_array(subject: str, given: Any, dtype: DTypeLike | None = None) -> Array:
+    """A masked element is a missing one."""
     try:
-        return np.asarray(given, STRING if port.dtype == STRING else None)
+        if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
+            data = given.data if given.dtype.kind in "biuf" else given.data.astype(object)
+            given = np.where(given.mask, np.nan, data)
+        return np.asarray(given, dtype)
     except (ValueError, TypeError) as error:
-        raise InputError(f"input {port.name!r} is not a regular array: {error}") from None
+        raise InputError(f"{subject} is not a regular array: {error}") from None
 
 
 def as_type(subject: str, array: Array, dtype: DType) -> Array:
@@ -135,19 +142,31 @@ def _as_numbers(subject: str, array: Array, dtype: DType) -> Array:
         array = array.astype(wide(array.dtype))
     if array.dtype.kind not in "biuf":
         for item in array.flat:
-            if not isinstance(item, Real | Decimal | np.bool_) or isinstance(item, np.timedelta64):
+            if not _is_number(item):
                 raise refuse(item.item() if isinstance(item, np.str_) else item)
-    if wide(dtype).kind != "f" and not np.can_cast(array.dtype, dtype):
-        low, high = (0, 1) if dtype.kind == "b" else (iinfo(dtype).min, iinfo(dtype).max)
-        exact = array.astype(FLOAT64) if array.dtype.kind == "f" else array
-        with np.errstate(invalid="ignore"):
-            fits = np.asarray((exact >= low) & (exact < high + 1) & (exact % 1 == 0), bool)
-        if not fits.all():
-            raise refuse(array[~fits].tolist()[0])
     try:
-        return array.astype(dtype, order="C", copy=False)
-    except OverflowError:
-        raise InputError(f"{subject} holds an integer too large for {dtype}.") from None
+        if wide(dtype).kind != "f" and not (fits := _fits(array, dtype)).all():
+            raise refuse(array[~fits].tolist()[0])
+        exact = array.astype(wide(dtype)) if array.dtype == object else array
+        return exact.astype(dtype, order="C", copy=False)
+    except ArithmeticError:
+        raise InputError(f"{subject} holds a number that does not fit {dtype}.") from None
+
+
+def _is_number(item: object) -> bool:
+    if isinstance(item, Decimal):
+        return not item.is_snan()
+    return isinstance(item, Real | np.bool_) and not isinstance(item, np.timedelta64)
+
+
+def _fits(array: Array, dtype: DType) -> Array:
+    """Which elements a type of integers can hold."""
+    if np.can_cast(array.dtype, dtype):
+        return np.array(True)
+    low, high = (0, 1) if dtype.kind == "b" else (iinfo(dtype).min, iinfo(dtype).max)
+    exact = array.astype(FLOAT64) if array.dtype.kind == "f" else array
+    with np.errstate(invalid="ignore"):
+        return np.asarray((exact >= low) & (exact < high + 1) & (exact % 1 == 0), bool)
 
 
 def in_shape(port: Port, array: Array) -> Array:

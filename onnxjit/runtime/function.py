@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from numpy import asarray, ndarray
 
+from onnxjit import limits
 from onnxjit.drawing import Box, draw
 from onnxjit.errors import InputError
 from onnxjit.ir.sizes import show
@@ -20,6 +21,7 @@ from onnxjit.runtime.profile import Profile, profile
 from onnxjit.runtime.program import Specializer
 from onnxjit.runtime.recent import remember
 from onnxjit.runtime.segment import Runner
+from onnxjit.schema import Schema
 
 
 class Origin(NamedTuple):
@@ -32,7 +34,7 @@ class Origin(NamedTuple):
 class Function:
     """A compiled model. Call it with its inputs: in order, by keyword, or as one mapping.
 
-    A model of tables also takes a data frame, or a mapping that holds one record.
+    A model of tables also takes a data frame, a record, a list of records or a dict of columns.
 
     It gives the model's output, or a tuple that also answers `out["name"]` and `out.name`.
     """
@@ -43,6 +45,7 @@ class Function:
         inputs: tuple[Port, ...],
         outputs: tuple[Port, ...],
         metadata: Metadata,
+        schema: Schema,
         takes_float64: Set[str],
         origin: Origin,
     ) -> None:
@@ -50,17 +53,25 @@ class Function:
         self._specializer, self._origin = specializer, origin
         self._takes_float64 = takes_float64  # inputs whose conversion the thresholds can absorb
         self._names = [port.name for port in inputs]
-        self._columns = tables.Columns(inputs, metadata.metadata_props)
+        self._columns = tables.Columns(inputs, schema)
+        self._own_columns = list(map(self._columns.of_input, range(len(inputs))))
+        # The types of argument that cannot be tables, and so need no look.
+        self._plain: set[type] = set() if schema.encodings else {ndarray}
+        self._plain |= set() if self._columns.is_tabular else {dict, list}
         self._several = outputs_type(tuple(p.name for p in outputs)) if len(outputs) > 1 else None
         # By the layout of the arguments, for those that have shortcuts.
         self._ready: dict[Hashable, Runner] = {}
         self._by_shape: dict[tuple[Any, ...], Runner] = {}
+        self._by_table: dict[tuple[int, ...], Runner] = {}  # by the shape of its first input
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         run = None
         if len(inputs) == 1 and not named and type(x := inputs[0]) is ndarray:
             run = self._ready.get((x.shape, x.strides, x.dtype))
-        results = run(x) if run else self._call(self._arguments(inputs, named))
+        try:
+            results = run(x) if run else self._dispatch(inputs, named)
+        except MemoryError:
+            raise limits.out_of_memory() from None
         return self._several(results) if self._several else results[0]
 
     def as_njit(self) -> Callable[..., Any]:
@@ -73,7 +84,7 @@ class Function:
 
     def profile(self, /, *inputs: Any, **named: Any) -> Profile:
         """Calls the function a few times, and gives each step's time, arithmetic and traffic."""
-        arrays = self._convert(self._arguments(inputs, named))
+        arrays = self._from_table(inputs, named) or self._convert(self._arguments(inputs, named))
         return profile(*self._specializer.select(arrays, {}), arrays)
 
     def to_dot(self, stage: str = "compiled") -> str:
@@ -103,22 +114,36 @@ class Function:
         inputs, outputs = (", ".join(map(_show, ports)) for ports in (self.inputs, self.outputs))
         return f"<onnxjit.Function ({inputs}) -> ({outputs})>"
 
-    def _arguments(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
-        """One for each input."""
+    def _dispatch(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
+        if len(inputs) == 1 and not named and type(feed := inputs[0]) is dict:
+            given = list(feed.values())
+            if list(feed) == self._names and self._plain.issuperset(map(type, given)):
+                return self._call(given)  # as an InferenceSession calls
+        if not (arrays := self._from_table(inputs, named)):
+            return self._call(self._arguments(inputs, named))
+        if not (run := self._by_table.get(arrays[0].shape)):
+            run = remember(self._by_table, arrays[0].shape, self._runner(arrays))
+        return run(*arrays)
+
+    def _from_table(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> list[Any] | None:
+        """All the inputs, if the call passes one table."""
+        columns, arrays = self._columns, None
         if len(inputs) == 1 and not named:
-            (only,) = inputs
-            if type(only) is dict and list(only) == self._names:
-                given = list(only.values())
-                if not given or type(given[0]) in (ndarray, dict):
-                    return given
-            if tables.is_frame(only):
-                return self._columns.from_frame(only)
-            if self._columns.is_record(only):
-                return self._columns.from_record(only)
-        return binding.in_order(self.inputs, inputs, named)
+            arrays = tables.read(columns, inputs[0])
+        elif not inputs and (columns.schema.names or columns.keywords.issuperset(named)):
+            arrays = tables.read(columns, named)
+        return None if arrays is None else [*arrays, *[None] * (len(self.inputs) - len(arrays))]
+
+    def _arguments(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
+        """One for each input, of which any may have been a table."""
+        given = binding.in_order(self.inputs, inputs, named)
+        if self._plain.issuperset(map(type, given)):
+            return given
+        pairs = zip(self._own_columns, given, strict=True)
+        return [(tables.read(columns, x) or [x])[0] for columns, x in pairs]
 
     def _convert(self, given: Sequence[Any]) -> list[Array]:
-        pairs = zip(self.inputs, map(tables.unframed, self.inputs, given), strict=True)
+        pairs = zip(self.inputs, given, strict=True)
         return [binding.convert(port, x, port.name in self._takes_float64) for port, x in pairs]
 
     def _call(self, given: Sequence[Any]) -> Sequence[Any]:

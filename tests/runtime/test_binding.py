@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pytest
 
@@ -8,7 +10,8 @@ X = np.arange(12, dtype=np.float32).reshape(4, 3)
 
 
 def negation(kind):
-    return onnxjit.compile(parse(f"({kind} X) => (y) {{ y = Neg(X) }}"))
+    operator = "Identity" if kind.startswith(("string", "seq")) else "Neg"
+    return onnxjit.compile(parse(f"({kind} X) => (y) {{ y = {operator}(X) }}"))
 
 
 @pytest.mark.parametrize(
@@ -67,10 +70,16 @@ def test_whole_numbers_convert_to_integers():
         ("float[N]", ["1.5"], "holds '1.5', but the model needs float32"),
         ("float[N]", [None], "holds None"),
         ("float[N]", [1j], "1j"),
+        ("float[N]", np.ma.array(["1.5", "2"], mask=[0, 1]), "holds '1.5'"),
+        ("float[N]", np.ma.array(np.zeros(2, "M8[D]"), mask=[0, 1]), "holds datetime"),
+        ("string[N]", np.ma.array(["a", "b"], mask=[0, 1]), "holds nan"),
         ("int64[N]", [1, 2.5], "holds 2.5, but the model needs int64"),
         ("int64[N]", [np.nan], "holds nan"),
         ("int64[N]", [2.0**63], "holds 9.2"),
         ("int64[N]", [2**70], f"holds {2**70}"),
+        ("int64[N]", [Decimal("NaN")], "does not fit int64"),
+        ("float[N]", [Decimal("sNaN")], "sNaN"),
+        ("seq(float)", np.array(1.0), "must be a list"),
         ("int32[N]", [2**31], f"holds {2**31}"),
         ("int8[N]", np.uint8([200]), "holds 200"),
     ],
@@ -79,6 +88,11 @@ def test_inputs_that_do_not_fit(kind, given, message):
     with pytest.raises(onnxjit.InputError, match=f"input 'X' .*{message}") as caught:
         negation(kind)(given)
     assert isinstance(caught.value, ValueError)
+
+
+def test_a_conversion_that_outgrows_memory():
+    with pytest.raises(onnxjit.InputError, match="too large to allocate"):
+        negation("float[N, 3]")(np.broadcast_to(np.float64(1), (1 << 45, 3)))
 
 
 def test_strings():

@@ -1,6 +1,7 @@
 import sys
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -57,7 +58,7 @@ def test_a_matrix_takes_columns_in_order(in_order, frame, last):
 
 def test_categories_and_columns_without_names(by_name, in_order):
     for table in (
-        pd.DataFrame(PEOPLE).astype("category"),
+        pd.DataFrame(PEOPLE).astype({"2nd city": "category"}),
         pl.DataFrame(PEOPLE).cast({"2nd city": pl.Categorical}),
     ):
         assert by_name(table).c.tolist() == [["Oslo"], ["Lima"]]
@@ -86,8 +87,6 @@ def test_tables_that_cannot_be_matched(in_order):
         in_order(pd.DataFrame(PEOPLE))
     with pytest.raises(onnxjit.InputError, match="cannot be read"):
         in_order(pl.LazyFrame(PEOPLE))
-    with pytest.raises(onnxjit.InputError, match="unique"):
-        in_order(pd.DataFrame([[1, 2, 3]], columns=["a", "a", "b"]))
     two = onnxjit.compile(parse("(float[N, 2] a, float[N, 2] b) => (y) { y = Sub(a, b) }"))
     table = pd.DataFrame({"p": [5], "q": [7]})
     with pytest.raises(onnxjit.InputError, match="by keyword"):
@@ -95,19 +94,19 @@ def test_tables_that_cannot_be_matched(in_order):
     assert two(a=table, b=table[["q", "p"]]).tolist() == [[-2, 2]]
 
 
-def test_one_record(by_name, in_order):
+def test_one_record(by_name):
     record = {"kids": 2, "2nd city": "Oslo", "age": 41, "id": None}
     for result in by_name(record), by_name(age=41, _2nd_city="Oslo", kids=2):
         assert [y.tolist() for y in result] == [[[-41]], [["Oslo"]], [-2]]
     assert all(np.isnan(by_name(record | {"age": null}).a) for null in (None, pd.NA))
-    assert in_order({"z": 1, "y": 2.5, "x": True}).tolist() == [[-1, -2.5, -1]]
     for change in {"kids": None}, {"kids": 2.5}, {"age": "41"}, {"2nd city": NAN}:
         with pytest.raises(onnxjit.InputError, match=f"column '{next(iter(change))}'"):
             by_name(record | change)
 
 
-def test_a_missing_extra_is_named(in_order, monkeypatch):
-    table = pd.DataFrame([[1, 2, 3]])
-    monkeypatch.setitem(sys.modules, "narwhals", None)
-    with pytest.raises(onnxjit.UnsupportedError, match=r"narwhals.*onnxjit\[tables\]"):
+def test_another_library_s_frame_is_read_through_arrow(in_order, monkeypatch):
+    table = duckdb.sql("select 1 as a, 2.5 as b, null::float as c")
+    np.testing.assert_array_equal(in_order(table), [[-1, -2.5, NAN]])
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(onnxjit.UnsupportedError, match=r"pyarrow.*onnxjit\[tables\]"):
         in_order(table)

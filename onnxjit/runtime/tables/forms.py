@@ -1,0 +1,177 @@
+"""Recognises each form that a table may take. Wherever cells have names, the names decide."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from onnxjit import limits
+from onnxjit.errors import InputError
+from onnxjit.ir.types import STRING, Array
+from onnxjit.runtime import binding
+from onnxjit.runtime.tables import frames, names
+from onnxjit.runtime.tables.columns import Columns
+from onnxjit.runtime.tables.fields import PLAIN
+from onnxjit.runtime.tables.records import Listed, Records, as_column, as_record, is_cell
+
+Inputs: TypeAlias = Sequence[Array]
+
+_CELLS = PLAIN | {str}
+
+
+def read(columns: Columns, given: Any) -> Inputs | None:
+    """The model's inputs, ready for its kernels, or None if `given` is no table."""
+    inputs = _read(columns, given)
+    if inputs is not None:
+        for number in columns.fixed:
+            binding.in_shape(columns.ports[number], inputs[number])
+    return inputs
+
+
+def _read(columns: Columns, given: Any) -> Inputs | None:
+    if frames.is_frame(given):
+        return _table(columns, frames.as_table(given))
+    if not columns.is_tabular:
+        return None
+    if isinstance(given, Mapping):
+        return None if _holds_inputs(columns, given) else _mapping(columns, given)
+    if isinstance(given, np.ndarray):
+        return _array(columns, given)
+    if hasattr(given, "tocoo") and len(columns.ports) == 1:
+        return [_dense(columns, given)]
+    if (record := _as_record(columns, given)) is not None:
+        return _mapping(columns, record)
+    if isinstance(given, list | tuple) and given:
+        return _rows(columns, given)
+    if columns.width == 1 and (column := frames.series_column(given)) is not None:
+        return _table(columns, Listed(columns.names, [column]))
+    return None
+
+
+def _table(columns: Columns, table: frames.Table) -> Inputs:
+    return columns.reader(table.header).table(table)
+
+
+def _holds_inputs(columns: Columns, given: Mapping[Any, Any]) -> bool:
+    """Whether a mapping holds whole inputs, and not the columns of one table."""
+    values = given.values()
+    if not columns.keywords.issuperset(given):
+        if columns.names:
+            return False
+        return not (columns.keywords.isdisjoint(given) and all(map(_is_flat, values)))
+    if not columns.by_input or len(given) != len(columns.ports):
+        return True
+    if _CELLS.issuperset(map(type, values)) or all(map(is_cell, values)):
+        return False
+    is_listed = all(isinstance(item, list) and item and is_cell(item[0]) for item in values)
+    return not is_listed or len(set(map(len, values))) > 1
+
+
+def _is_flat(given: Any) -> bool:
+    """Whether it could be a cell or a column."""
+    if isinstance(given, list | tuple):
+        return all(map(is_cell, given[:1]))
+    return not isinstance(given, Mapping) and getattr(given, "ndim", 0) < 2
+
+
+def _as_record(columns: Columns, given: Any) -> Mapping[Any, Any] | None:
+    """A Series or a named tuple, if the names of its cells mean something to this model."""
+    is_series = frames.is_pandas_series(given)
+    if not columns.names or not (is_series or hasattr(given, "_fields") or type(given) is np.void):
+        return None
+    if columns.width != 1:
+        is_named = not is_series or any(
+            isinstance(label, str) or str(label) in columns.names for label in given.index
+        )
+        return as_record(given) if is_named else None
+    if not is_series:
+        record = as_record(given)
+        return record if columns.schema.names or columns.names[0] in (record or ()) else None
+    if columns.names[0] not in given.index:
+        return None
+    if len(given) > 1 and not columns.schema.names:
+        raise InputError(
+            f"This Series may be a column, or a record that holds {columns.names[0]!r}. "
+            "Pass its to_frame() or its to_dict()."
+        )
+    return as_record(given)
+
+
+def _mapping(columns: Columns, given: Mapping[Any, Any]) -> Inputs:
+    """One record, or a column for each name."""
+    header, cells = _wanted(columns, given)
+    if _CELLS.issuperset(map(type, cells)) or all(map(is_cell, cells)):
+        return columns.reader(header).record(cells)
+    return _table(columns, Listed(header, list(map(as_column, header, cells))))
+
+
+def _wanted(
+    columns: Columns, given: Mapping[Any, Any]
+) -> tuple[tuple[Hashable, ...], Sequence[Any]]:
+    """The keys that the model reads and what they hold, in the model's order."""
+    _check_names(columns, given)
+    if type(given) is dict:
+        with suppress(KeyError):  # an exact name always wins, so the other keys need no look
+            return columns.names, columns.pick(given)
+    keys = tuple(given)
+    header = tuple(keys[place] for place in columns.reader(keys).places)
+    return header, [given[name] for name in header]
+
+
+def _check_names(columns: Columns, record: Mapping[Any, Any]) -> None:
+    """The order of a mapping's keys is an accident of how it was built, or of JSON."""
+    if not columns.names:
+        raise InputError(
+            f"The model has no names for the columns of its input {columns.ports[0].name!r}, so "
+            f"the keys {names.some(list(record))} cannot be matched. Name them when compiling, "
+            "as in columns=['age', 'income'], or pass an array."
+        )
+
+
+def _rows(columns: Columns, rows: Sequence[Any]) -> Inputs | None:
+    if isinstance(rows[0], Mapping) or _as_record(columns, rows[0]) is not None:
+        records = [record for row in rows if (record := as_record(row)) is not None]
+        if len(records) < len(rows):
+            raise InputError("Some rows of the list are records, and some are not.")
+        _check_names(columns, records[0])
+        return _table(columns, Records(records))
+    if columns.schema.encodings or (columns.schema.names and len(columns.ports) > 1):
+        return _array(columns, binding.as_array("the table", rows, object))
+    return None
+
+
+def _array(columns: Columns, array: Array) -> Inputs | None:
+    """A plain matrix is a table only if its columns must be parted or encoded."""
+    if header := array.dtype.names:
+        return _table(columns, Listed(header, [as_column(name, array[name]) for name in header]))
+    if len(columns.ports) > 1:
+        is_table = bool(columns.schema.names)
+    else:
+        is_table = bool(columns.schema.encodings) and (
+            columns.dtype(0) == STRING or _holds_text(array)
+        )
+    if not is_table:
+        return None
+    matrix = array.reshape((-1, 1) if columns.width == 1 else (1, -1)) if array.ndim < 2 else array
+    if matrix.shape[1:] != (columns.width,):
+        return None
+    in_order = columns.names or range(matrix.shape[1])
+    return _table(columns, Listed(in_order, list(map(as_column, in_order, matrix.T))))
+
+
+def _holds_text(array: Array) -> bool:
+    return array.dtype.kind in "OUT" and any(isinstance(item, str) for item in array.flat)
+
+
+def _dense(columns: Columns, sparse: Any) -> Array:
+    port, entries = columns.ports[0], sparse.tocoo(copy=True)
+    entries.sum_duplicates()
+    values = binding.as_type(f"input {port.name!r}", entries.data, columns.dtype(0))
+    limits.check_memory(math.prod(sparse.shape) * values.itemsize)
+    dense = np.full(sparse.shape, np.nan if columns.schema.absent_is_missing else 0, values.dtype)
+    dense[entries.coords] = values
+    return binding.in_shape(port, dense)

@@ -1,0 +1,55 @@
+"""What a model knows about the table that it was fit on. It travels in the model's metadata."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from onnxjit.errors import ModelError
+
+# The keys of the two metadata properties. Stored models hold them, so they can never change.
+NAMES, RULES = "onnxjit.columns", "onnxjit.rules"
+_SEPARATOR = "\x1f"
+
+
+class Encoding(NamedTuple):
+    """How one column's cells become the values that the model reads."""
+
+    categories: list[Any] | None = None  # a cell enters as its place in this list, and null as NaN
+    refuses_unseen: bool = False  # otherwise a cell that is not in the list is NaN too
+    null: str | None = None  # the text that stands for a null, in an input of strings
+    spells_integers: bool = False  # whether an integer enters an input of strings as its digits
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Columns are numbered along a model's one matrix, or else by their inputs."""
+
+    names: tuple[str, ...] = ()
+    encodings: Mapping[int, Encoding] = field(default_factory=dict)
+    reads_values: bool = False  # of a categorical of numbers, where other models read its codes
+    absent_is_missing: bool = False  # whether an entry that a sparse matrix lacks is NaN, not 0
+
+    def properties(self) -> dict[str, str]:
+        rules = {
+            "encodings": {place: item._asdict() for place, item in self.encodings.items()},
+            "reads_values": self.reads_values,
+            "absent_is_missing": self.absent_is_missing,
+        }
+        names = {NAMES: _SEPARATOR.join(self.names)} if self.names else {}
+        return names | ({RULES: json.dumps(rules)} if any(rules.values()) else {})
+
+    @staticmethod
+    def read(properties: Mapping[str, str]) -> Schema:
+        try:
+            names = tuple(properties[NAMES].split(_SEPARATOR)) if NAMES in properties else ()
+            rules = json.loads(properties.get(RULES, "{}"))
+            listed = rules.pop("encodings", {}).items()
+            encodings = {int(place): Encoding(**item) for place, item in listed}
+            for encoding in encodings.values():
+                hash((*(encoding.categories or ()), "" + (encoding.null or "")))
+            return Schema(names, encodings, **rules)
+        except (AttributeError, RecursionError, TypeError, ValueError) as error:
+            raise ModelError(f"The metadata that names its columns is damaged: {error}") from None
