@@ -43,7 +43,7 @@ class Step(NamedTuple):
 
 def steps_of(f: onnxjit.Function, x: Any, seconds: float) -> list[Step]:
     """The steps of `f(x)`, which is all kernels, scaled so that they take `seconds` in all."""
-    program, bindings = f._specializer.select([x], {})
+    program, bindings = f.specializer.select([x], {})
     (stage,) = program.stages
     assert isinstance(stage, KernelStage) and isinstance(stage.segment, CpuSegment)
     plan = [

@@ -18,7 +18,7 @@ from onnxjit.frontend import registry
 from onnxjit.frontend.boxes import boxes
 from onnxjit.frontend.categories import encodes_inputs
 from onnxjit.frontend.entry import Shapes, entry, input_ports, plain_shapes
-from onnxjit.frontend.load import ModelSource, load
+from onnxjit.frontend.load import ModelSource, load, with_every_import
 from onnxjit.frontend.model import Model
 from onnxjit.ir.forest import Forest
 from onnxjit.ir.graph import Graph, Value, symbols
@@ -35,7 +35,7 @@ from onnxjit.runtime.recent import remember
 from onnxjit.runtime.tables import Columns
 from onnxjit.schema import Schema
 
-PICKLE_FORMAT = 1
+PICKLE_FORMAT = 2
 MOST_UNPICKLED = 2
 
 _unpickled: dict[Hashable, Function] = {}
@@ -117,7 +117,8 @@ def unpickled(version: int, contents: dict[str, Any]) -> tuple[Model, Options]:
             f"This pickle has format {version}, and this onnxjit reads up to {PICKLE_FORMAT}. "
             "Upgrade onnxjit."
         )
-    return load(contents["model"], contents["external"]), Options(**contents["options"])
+    file = with_every_import(contents["model"]) if version == 1 else contents["model"]
+    return load(file, contents["external"]), Options(**contents["options"])
 
 
 def unpickle(version: int, contents: dict[str, Any]) -> Function:

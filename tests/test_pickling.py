@@ -64,6 +64,18 @@ def test_every_stored_format_still_opens(version):
     np.testing.assert_array_equal(session.run(None, {"x": x}), [2 * (x + WEIGHTS)])
 
 
+def test_a_model_that_format_1_took_without_its_imports_still_opens():
+    proto = parse("(float[N] x) => (y) { y = mine.Twice(x) }")
+    body = '<domain: "mine", opset_import: ["" : 21]> Twice (a) => (b) { b = Add(a, a) }'
+    proto.functions.append(onnx.parser.parse_function(body))
+    for owner in proto, *proto.functions:
+        owner.ClearField("opset_import")
+    contents = {"model": proto.SerializeToString(), "external": {}, "options": {}}
+    assert compiler.unpickle(1, contents)([2]) == [4]
+    with pytest.raises(onnxjit.ModelError, match="no opset"):
+        compiler.unpickle(2, contents)
+
+
 def test_a_later_format_is_refused(monkeypatch):
     with monkeypatch.context() as later:
         later.setattr(compiler, "PICKLE_FORMAT", 999)

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from onnxjit.cli import bench, cache, inspect, run
-from onnxjit.cli.common import printable
 from onnxjit.errors import OnnxJitError
+from onnxjit.terminal import printable
 from onnxjit.version import __version__
 
 COMMANDS = {"inspect": inspect, "run": run, "bench": bench, "cache": cache}

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxjit.cli.common import add_compile_arguments, compile_options, names, positive, printable
+from onnxjit.cli.common import add_compile_arguments, compile_options, names, positive
 from onnxjit.cli.inputs import add_table_arguments, fixed_rows, open_reader
 from onnxjit.cli.readers import Reader
 from onnxjit.cli.timing import Engine, seconds_per_call
@@ -23,6 +23,7 @@ from onnxjit.ports import Port
 from onnxjit.resources import available_cores
 from onnxjit.runtime import binding, tables
 from onnxjit.runtime.function import Function
+from onnxjit.terminal import printable
 
 Feed = dict[str, Array]
 
@@ -110,10 +111,10 @@ def _from_file(reader: Reader, model: Function) -> Callable[[int], Feed]:
     count, given, _ = next(reader.batches(SAMPLE_ROWS))
     if not count:
         raise InputError("it has no rows.")
+    ports = [replace(p, shape=p.shape and ("N", *p.shape[1:])) for p in model.inputs]
     if tables.is_frame(given):
-        arrays = tables.Columns(model.inputs, model.metadata.metadata_props).from_frame(given)
+        arrays = tables.read(tables.Columns(ports, model.columns.schema), given) or []
     else:
-        ports = [replace(p, shape=p.shape and ("N", *p.shape[1:])) for p in model.inputs]
         arrays = list(map(binding.convert, ports, binding.in_order(ports, [given], {})))
     order = itertools.cycle(range(count))
 

@@ -29,8 +29,3 @@ def positive(text: str) -> int:
 
 def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
-
-
-def printable(text: object) -> str:
-    """A model's names may hold a terminal's control codes."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))

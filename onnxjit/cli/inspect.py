@@ -6,7 +6,7 @@ import argparse
 from collections import Counter
 from collections.abc import Iterator
 
-from onnxjit.cli.common import add_compile_arguments, compile_options, printable
+from onnxjit.cli.common import add_compile_arguments, compile_options
 from onnxjit.compiler import Options, build
 from onnxjit.drawing import draw
 from onnxjit.frontend import registry
@@ -16,6 +16,7 @@ from onnxjit.frontend.model import Declaration, Model, nested
 from onnxjit.ir.sizes import show
 from onnxjit.packages import load_package
 from onnxjit.packages.contents import is_package, loading, read_contents
+from onnxjit.terminal import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,10 +52,7 @@ def main(arguments: argparse.Namespace) -> None:
     else:
         sections = _sections(model)
         if contents:
-            sections["Package"] = [
-                *contents.metadata.items(),
-                ("labels", len(contents.labels or ())),
-            ]
+            sections["Package"] = list(contents.metadata.items())
         print(*_lines(sections), sep="\n")
         if contents:
             load_package(arguments.model, **options)

@@ -95,7 +95,7 @@ def _batch_size(model: Function, reader: Reader, score: Callable[[Any], object])
     """Part of a model may be compiled only when a call reaches it, so a few rows go first."""
 
     def fitting(rows: int) -> int:
-        memory = partial(footprint, model._specializer, row_shape=reader.row_shape)
+        memory = partial(footprint, model.specializer, row_shape=reader.row_shape)
         while rows > 1 and memory(rows) - memory(1) > MAX_BATCH_BYTES:
             rows //= 2
         return rows

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO, TypeAlias
 
@@ -13,13 +12,11 @@ from google.protobuf.message import DecodeError
 from onnx import version_converter
 
 from onnxjit.errors import InputError, ModelError, UnsupportedError
-from onnxjit.frontend.external import read_external
 from onnxjit.frontend.impostors import HEAD, diagnosis
 from onnxjit.frontend.model import Model
-from onnxjit.frontend.protos import ML, Reader, opsets_of
-from onnxjit.frontend.stored import location, stored
+from onnxjit.frontend.protos import ML, Reader, canonical, opsets_of
+from onnxjit.frontend.stored import stored
 from onnxjit.frontend.structure import check_structure
-from onnxjit.ir.types import Array
 from onnxjit.ports import Metadata
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | onnx.ModelProto
@@ -48,8 +45,8 @@ def load(source: ModelSource, external: Mapping[str, bytes] | None = None) -> Mo
         check_structure(proto)
         current = _upgraded(proto, opsets.get("", OLDEST_OPSET))
         functions = {(f.domain, f.name, f.overload): f for f in proto.functions}
-        known = NEWEST_OPSETS | opsets_of(current), None, functions, external or {}
-        reader = _FileReader(*known, path=Path(path)) if path else Reader(*known)
+        known, place = NEWEST_OPSETS | opsets_of(current), Path(path) if path else None
+        reader = Reader(known, place, functions, external or {})
         graph = reader.graph(current.graph)
     except (ModelError, UnsupportedError) as error:
         raise type(error)(f"Cannot load {name}: {error}") from error.__cause__
@@ -67,15 +64,20 @@ def load(source: ModelSource, external: Mapping[str, bytes] | None = None) -> Mo
     return Model(name, graph, metadata, stored(proto, file, graph.constants, reader.external))
 
 
-@dataclass(frozen=True, kw_only=True)
-class _FileReader(Reader):
-    """Reads a model that has a path, and so may have external data."""
+def with_every_import(file: bytes) -> bytes:
+    """The model with the opsets that it omits, as the release with pickle format 1 took them."""
+    proto = _parse(file)
+    own = {function.domain: 1 for function in proto.functions}
+    known = own | NEWEST_OPSETS | opsets_of(proto)
 
-    path: Path
+    def complete(owner: onnx.ModelProto | onnx.FunctionProto, domains: Iterable[str]) -> None:
+        for domain in sorted({*map(canonical, domains)} - opsets_of(owner).keys()):
+            owner.opset_import.add(domain=domain, version=known.get(domain, 1))
 
-    def _external(self, original: onnx.TensorProto) -> Array:
-        data = {location(original): read_external(original, self.path)}
-        return Reader._external(replace(self, unpickled=data), original)
+    complete(proto, own if proto.opset_import else known)
+    for function in proto.functions:
+        complete(function, [*known, *(node.domain for node in function.node)])
+    return proto.SerializeToString()
 
 
 def _read(source: ModelSource) -> bytes:

@@ -7,6 +7,7 @@ import functools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from onnx import AttributeProto, helper, numpy_helper
 
 from onnxjit import limits
 from onnxjit.errors import ModelError, UnsupportedError
+from onnxjit.frontend.external import read_external
 from onnxjit.frontend.model import Declaration, OnnxGraph, OnnxNode, in_order
 from onnxjit.frontend.splicing import splice
 from onnxjit.frontend.stored import location
@@ -29,9 +31,9 @@ class Reader:
     """Reads a model's graph or a function's body. Calls of the model's functions are inlined."""
 
     opsets: Mapping[str, int] = field(default_factory=dict)
-    folder: str | None = None  # where external data is
+    path: Path | None = None  # of the model's file, beside which its external data is
     functions: Mapping[tuple[str, str, str], onnx.FunctionProto] = field(default_factory=dict)
-    unpickled: Mapping[str, bytes] = field(default_factory=dict)  # in place of that folder
+    unpickled: Mapping[str, bytes] = field(default_factory=dict)  # in place of those files
     external: dict[str, Array] = field(default_factory=dict)  # what has been read from either
     given: Mapping[str, AttributeProto] = field(default_factory=dict)  # by the function's caller
 
@@ -120,12 +122,15 @@ class Reader:
         # The bytes go into a copy, which is freed as soon as the array has them.
         tensor, key = onnx.TensorProto.FromString(original.SerializeToString()), location(original)
         if key in self.unpickled:
-            tensor.raw_data, tensor.data_location = self.unpickled[key], tensor.DEFAULT
-        elif self.folder is None:
+            tensor.raw_data = self.unpickled[key]
+        elif self.path:
+            tensor.raw_data = read_external(original, self.path)
+        else:
             raise ModelError(
                 f"tensor {tensor.name!r} is in an external file. Pass the model's path."
             )
-        array = self.external[key] = numpy_helper.to_array(tensor, self.folder or "")
+        tensor.data_location = tensor.DEFAULT
+        array = self.external[key] = numpy_helper.to_array(tensor)
         return array
 
     def dense(self, sparse: onnx.SparseTensorProto) -> Array:

@@ -44,7 +44,7 @@ class Package:
         return f"<onnxjit.Package for {self.function}, of {self.model!r}>"
 
     def _score(self, rows: Any, top: int | None) -> Any:
-        arrays = self.model._convert(self.model._arguments((rows,), {}))
+        arrays = self.model.arrays(rows)
         outputs = named(self.model.outputs, self.model(*arrays))
         return self._task.finish(outputs, max(map(len, arrays)), top)
 

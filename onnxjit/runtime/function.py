@@ -22,6 +22,7 @@ from onnxjit.runtime.program import Specializer
 from onnxjit.runtime.recent import remember
 from onnxjit.runtime.segment import Runner
 from onnxjit.schema import Schema
+from onnxjit.terminal import printable
 
 
 class Origin(NamedTuple):
@@ -50,14 +51,15 @@ class Function:
         origin: Origin,
     ) -> None:
         self.inputs, self.outputs, self.metadata = inputs, outputs, metadata
-        self._specializer, self._origin = specializer, origin
+        # These two and `arrays` are for the layers above, and no part of the public interface.
+        self.specializer, self.columns = specializer, tables.Columns(inputs, schema)
+        self._origin = origin
         self._takes_float64 = takes_float64  # inputs whose conversion the thresholds can absorb
         self._names = [port.name for port in inputs]
-        self._columns = tables.Columns(inputs, schema)
-        self._own_columns = list(map(self._columns.of_input, range(len(inputs))))
+        self._own_columns = list(map(self.columns.of_input, range(len(inputs))))
         # The types of argument that cannot be tables, and so need no look.
         self._plain: set[type] = set() if schema.encodings else {ndarray}
-        self._plain |= set() if self._columns.is_tabular else {dict, list}
+        self._plain |= set() if self.columns.is_tabular else {dict, list}
         self._several = outputs_type(tuple(p.name for p in outputs)) if len(outputs) > 1 else None
         # By the layout of the arguments, for those that have shortcuts.
         self._ready: dict[Hashable, Runner] = {}
@@ -76,16 +78,20 @@ class Function:
 
     def as_njit(self) -> Callable[..., Any]:
         """The model as a numba function, to call from `@njit` code with no Python in between."""
-        return self._specializer.engine.as_njit(self._specializer, self.inputs)
+        return self.specializer.engine.as_njit(self.specializer, self.inputs)
 
     def explain(self) -> str:
         """Each step: whether it is a kernel or runs in Python, how, its results, and its nodes."""
-        return "\n".join(explain.explain(self._specializer))
+        return "\n".join(explain.explain(self.specializer))
 
     def profile(self, /, *inputs: Any, **named: Any) -> Profile:
         """Calls the function a few times, and gives each step's time, arithmetic and traffic."""
-        arrays = self._from_table(inputs, named) or self._convert(self._arguments(inputs, named))
-        return profile(*self._specializer.select(arrays, {}), arrays)
+        arrays = self.arrays(*inputs, **named)
+        return profile(*self.specializer.select(arrays, {}), arrays)
+
+    def arrays(self, /, *inputs: Any, **named: Any) -> list[Any]:
+        """A call's arguments as its kernels would get them."""
+        return self._from_table(inputs, named) or self._convert(self._arguments(inputs, named))
 
     def to_dot(self, stage: str = "compiled") -> str:
         """The latest compiled graph in Graphviz's language, or with "onnx" the graph as loaded."""
@@ -94,12 +100,12 @@ class Function:
         if stage != "compiled":
             raise InputError(f"stage must be 'compiled' or 'onnx', not {stage!r}.")
         names = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
-        return draw(boxes(self._specializer.variants[-1][1], *names))
+        return draw(boxes(self.specializer.variants[-1][1], *names))
 
     @property
     def source(self) -> str:
         """The numba source of every kernel that has been compiled for this function."""
-        return "\n\n".join(dict.fromkeys(explain.sources(self._specializer)))
+        return "\n\n".join(dict.fromkeys(explain.sources(self.specializer)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._origin.reduce()
@@ -112,7 +118,7 @@ class Function:
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(_show, ports)) for ports in (self.inputs, self.outputs))
-        return f"<onnxjit.Function ({inputs}) -> ({outputs})>"
+        return printable(f"<onnxjit.Function ({inputs}) -> ({outputs})>")
 
     def _dispatch(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
         if len(inputs) == 1 and not named and type(feed := inputs[0]) is dict:
@@ -127,7 +133,7 @@ class Function:
 
     def _from_table(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> list[Any] | None:
         """All the inputs, if the call passes one table."""
-        columns, arrays = self._columns, None
+        columns, arrays = self.columns, None
         if len(inputs) == 1 and not named:
             arrays = tables.read(columns, inputs[0])
         elif not inputs and (columns.schema.names or columns.keywords.issuperset(named)):
@@ -161,7 +167,7 @@ class Function:
     def _runner(self, arrays: Sequence[Any]) -> Runner:
         shapes = tuple((x.shape, x.dtype) if type(x) is ndarray else type(x) for x in arrays)
         if not (run := self._by_shape.get(shapes)):
-            program, bindings = self._specializer.select(arrays, {})
+            program, bindings = self.specializer.select(arrays, {})
             run = remember(self._by_shape, shapes, program.prepare(bindings))
         return run
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from onnxjit.ports import Port
+from onnxjit.terminal import printable
 
 
 class Outputs(tuple[Any, ...]):
@@ -24,7 +25,7 @@ class Outputs(tuple[Any, ...]):
         return super().__getitem__(key)
 
     def __repr__(self) -> str:
-        pairs = (f"{name}={value!r}" for name, value in zip(self._names, self, strict=True))
+        pairs = (f"{printable(name)}={y!r}" for name, y in zip(self._names, self, strict=True))
         return f"Outputs({', '.join(pairs)})"
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -28,7 +28,7 @@ def an_h100(monkeypatch):
 
 def kernels(model, *inputs):
     function = onnxjit.compile(model, device="cuda")
-    program, bindings = function._specializer.select(inputs, {})
+    program, bindings = function.specializer.select(inputs, {})
     assert not host_steps(function)
     (stage,) = program.stages
     return {launch.kernel for _, launch in Plan(stage.segment, bindings).steps if launch}

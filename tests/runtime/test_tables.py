@@ -1,7 +1,6 @@
 import sys
 from decimal import Decimal
 
-import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -104,8 +103,17 @@ def test_one_record(by_name):
             by_name(record | change)
 
 
+class Foreign:
+    """A frame of a library that onnxjit does not know."""
+
+    columns = "a", "b", "c"
+
+    def __arrow_c_stream__(self, requested_schema=None):
+        return pa.table({"a": [1], "b": [2.5], "c": [NAN]}).__arrow_c_stream__()
+
+
 def test_another_library_s_frame_is_read_through_arrow(in_order, monkeypatch):
-    table = duckdb.sql("select 1 as a, 2.5 as b, null::float as c")
+    table = Foreign()
     np.testing.assert_array_equal(in_order(table), [[-1, -2.5, NAN]])
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(onnxjit.UnsupportedError, match=r"pyarrow.*onnxjit\[tables\]"):

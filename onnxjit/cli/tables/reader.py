@@ -19,7 +19,7 @@ from onnxjit.cli.tables.parquet_files import ParquetFiles, is_parquet
 from onnxjit.cli.tables.selection import Feature, Selection
 from onnxjit.cli.tables.source import Source
 from onnxjit.errors import InputError
-from onnxjit.ir.types import STRING, dtype_name, wide
+from onnxjit.ir.types import STRING, dtype_name
 from onnxjit.runtime.function import Function
 from onnxjit.runtime.vocabulary import vocabulary
 
@@ -29,7 +29,9 @@ class TableReader(Reader):
 
     def __init__(self, path: Path, model: Function, arguments: argparse.Namespace) -> None:
         selection = Selection(model, arguments.columns, arguments.keep)
-        self._cells = Cells(arguments.decimal, arguments.trim, vocabulary(model._specializer))
+        words = vocabulary(model.specializer)
+        words.categories.update(selection.categories)
+        self._cells = Cells(arguments.decimal, arguments.trim, words)
         self._source: Source
         if path.is_dir() or is_parquet(path):
             self._source = ParquetFiles(path)
@@ -60,14 +62,14 @@ class TableReader(Reader):
                 done += len(table)
 
     def _converted(self, feature: Feature, column: Any, done: int) -> Any:
-        place, name, dtype = feature
+        place, name, dtype, takes_nulls = feature
         if place in self._source.untyped:
             texts = column.cast(pa.string()).combine_chunks()
             if dtype == STRING:
                 column = self._cells.texts(texts)
             else:
                 column = self._cells.numbers(name, texts, dtype, done)
-        if column.null_count and wide(dtype).kind != "f":
+        if column.null_count and not takes_nulls:
             row = done + pc.index(column.is_null(), True).as_py() + 1
             raise InputError(
                 f"column {name!r} is empty in row {row:,}, but the model needs "

@@ -20,15 +20,18 @@ class Feature(NamedTuple):
     place: int
     name: str  # which no other feature has
     dtype: DType
+    takes_nulls: bool
 
 
 class Selection:
     """What a model, --columns and --keep ask of a table's header."""
 
     def __init__(self, model: Function, picked: Sequence[str], kept: Sequence[str]) -> None:
-        self._ports, self._picked, self._kept = model.inputs, picked, kept
-        self._columns = tables.Columns(model.inputs, model.metadata.metadata_props)
-        self.takes_text = any(port.dtype == STRING for port in model.inputs)
+        self._columns, self._picked, self._kept = model.columns, picked, kept
+        encodings = model.columns.schema.encodings.values()
+        # Those that the model's table turns into codes, and so its graph does not hold.
+        self.categories = {x for own in encodings for x in own.categories or () if type(x) is str}
+        self.takes_text = bool(self.categories) or any(p.dtype == STRING for p in model.inputs)
 
     def kept(self, header: Sequence[str]) -> list[int]:
         return list(dict.fromkeys(_places(self._kept, header)))
@@ -79,10 +82,10 @@ class Selection:
     def _finds_its_names(self, header: Sequence[str]) -> bool:
         """A model that goes by names passes over one more column. Any other takes or refuses it."""
         try:
-            groups = self._columns.match((*header, _UNUSED))
+            used = self._columns.match((*header, _UNUSED))
         except InputError:
             return False
-        return all(_UNUSED not in names for names in groups)
+        return _UNUSED not in used
 
     def _match(self, header: Sequence[str], places: Sequence[int]) -> list[Feature]:
         if not places:
@@ -91,11 +94,10 @@ class Selection:
         if len(set(names)) < len(names) and self.takes_in_order(len(names)):
             names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
         found = dict(zip(names, places, strict=True))
-        features: dict[str, Feature] = {}
-        for port, group in zip(self._ports, self._columns.match(tuple(names)), strict=True):
-            assert port.dtype is not None
-            features |= {name: Feature(found[name], name, port.dtype) for name in group}
-        return list(features.values())
+        return [
+            Feature(found[name], name, *rule)
+            for name, rule in self._columns.match(tuple(names)).items()
+        ]
 
 
 def _places(wanted: Sequence[str], header: Sequence[str]) -> list[int]:

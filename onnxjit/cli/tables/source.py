@@ -15,9 +15,7 @@ class Source(ABC):
     """A table in a file or a folder. Its columns go by position, since names may repeat."""
 
     header: list[str]
-    labels: Set[
-        int
-    ]  # columns that label rows, such as a saved index, and are features only by name
+    labels: Set[int]  # columns that label rows, as a saved index does; features only by name
     untyped: Set[int]  # columns that were written as text, and become what the model takes
     advice = ""  # for any error, if the table may have been misunderstood
 

@@ -20,8 +20,8 @@ from onnxjit.runtime.function import Function
 class GpuFunction(Function):
     @property
     def _engine(self) -> GpuEngine:
-        assert isinstance(self._specializer.engine, GpuEngine)
-        return self._specializer.engine
+        assert isinstance(self.specializer.engine, GpuEngine)
+        return self.specializer.engine
 
     def _call(self, given: Sequence[Any]) -> Sequence[Any]:
         if not any(map(is_on_device, given)):

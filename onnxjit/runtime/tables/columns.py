@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from onnxjit.errors import InputError
-from onnxjit.ir.types import STRING, DType
+from onnxjit.ir.types import STRING, DType, wide
 from onnxjit.ports import Port
 from onnxjit.runtime.recent import remember
 from onnxjit.runtime.tables import names
@@ -16,6 +16,13 @@ from onnxjit.runtime.tables.readers import ColumnsReader, MatrixReader, Reader, 
 from onnxjit.schema import Encoding, Schema
 
 MAX_HEADERS = 32
+
+
+class CellType(NamedTuple):
+    """What a column of a table must hold."""
+
+    dtype: DType
+    takes_nulls: bool
 
 
 class Columns:
@@ -45,7 +52,7 @@ class Columns:
         """Whether a table of so many columns would be read by position, and be the right width."""
         return not self.schema.names and len(self.ports) == 1 and self.width == count
 
-    def match(self, header: tuple[Hashable, ...]) -> dict[Any, DType]:
+    def match(self, header: tuple[Hashable, ...]) -> dict[Any, CellType]:
         """The columns that would be read, in the model's order, and the type of their cells."""
         places = self.reader(header).places
         return {header[place]: self._cell_type(at) for at, place in enumerate(places)}
@@ -99,9 +106,12 @@ class Columns:
     def _encoding(self, column: int) -> Encoding:
         return self.schema.encodings.get(column, Encoding())
 
-    def _cell_type(self, column: int) -> DType:
-        is_text = any(isinstance(item, str) for item in self._encoding(column).categories or ())
-        return STRING if is_text else self.dtype(column)
+    def _cell_type(self, column: int) -> CellType:
+        encoding, dtype = self._encoding(column), self.dtype(column)
+        is_text = any(isinstance(item, str) for item in encoding.categories or ())
+        return CellType(
+            STRING if is_text else dtype, wide(dtype).kind == "f" or bool(encoding.null)
+        )
 
 
 def _without_optional_tail(ports: Sequence[Port]) -> list[Port]:
