@@ -7,7 +7,7 @@ from onnxjit import backend
 from onnxjit.codegen.cache import clear_cache
 from onnxjit.compiler import compile
 from onnxjit.errors import DeviceError, InputError, ModelError, OnnxJitError, UnsupportedError
-from onnxjit.estimators import from_estimator
+from onnxjit.estimators import from_estimator, to_onnx
 from onnxjit.frontend.custom import custom_op
 from onnxjit.packages import Package, load_package
 from onnxjit.runtime.function import Function
@@ -30,4 +30,5 @@ __all__ = [
     "custom_op",
     "from_estimator",
     "load_package",
+    "to_onnx",
 ]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ class Encoding(NamedTuple):
     categories: list[Any] | None = None  # a cell enters as its place in this list, and null as NaN
     refuses_unseen: bool = False  # otherwise a cell that is not in the list is NaN too
     null: str | None = None  # the text that stands for a null, in an input of strings
+    none: str | None = None  # and that for None, if the model tells it from NaN
     spells_integers: bool = False  # whether an integer enters an input of strings as its digits
 
 
@@ -49,7 +51,17 @@ class Schema:
             listed = rules.pop("encodings", {}).items()
             encodings = {int(place): Encoding(**item) for place, item in listed}
             for encoding in encodings.values():
-                hash((*(encoding.categories or ()), "" + (encoding.null or "")))
+                hash(
+                    (
+                        *(encoding.categories or ()),
+                        "" + (encoding.null or "") + (encoding.none or ""),
+                    )
+                )
             return Schema(names, encodings, **rules)
         except (AttributeError, RecursionError, TypeError, ValueError) as error:
             raise ModelError(f"The metadata that names its columns is damaged: {error}") from None
+
+
+def as_identifier(name: Hashable) -> str:
+    """The name of the input for a column, by skl2onnx's rule."""
+    return re.sub(r"^(?=[0-9])", "_", re.sub(r"[^\w+]", "_", str(name)))

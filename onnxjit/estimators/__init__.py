@@ -1,30 +1,61 @@
-"""`from_estimator`: converts a fitted model, compiles it, and checks that nothing was lost."""
+"""`from_estimator` and `to_onnx`: import a fitted model, and prove it against its library."""
 
 from __future__ import annotations
 
-import warnings
+import os
 from typing import Any
 
+import onnx
+
+from onnxjit import importers
 from onnxjit.compiler import compile
-from onnxjit.estimators.comparison import difference
-from onnxjit.estimators.conversion import convert
+from onnxjit.errors import OnnxJitError, UnsupportedError
+from onnxjit.estimators import examples
+from onnxjit.estimators.comparison import Comparison
+from onnxjit.frontend.load import read_proto
+from onnxjit.importers.model import write
 from onnxjit.runtime.function import Function
 
+# The options that do not change what a function takes and gives.
+_NEUTRAL = "device", "threads", "precision", "cache"
 
-def from_estimator(estimator: Any, example_rows: Any, **options: Any) -> Function:
+
+def from_estimator(estimator: Any, example_rows: Any = None, **options: Any) -> Function:
     """Compiles a fitted scikit-learn, LightGBM, XGBoost or CatBoost model.
 
+    The function is compared with the estimator on rows made for the purpose, and is refused if
+    they disagree.
+
     Args:
-        estimator: It is converted by its library's usual converter, and is not modified.
-        example_rows: An array or a data frame, as `predict` takes. It gives the inputs' types, and
-            there is a warning if the estimator's results for it differ from the function's.
+        estimator: It is not modified.
+        example_rows: An array or a data frame, as `predict` takes. They are compared too, and they
+            show what the estimator does not record, such as columns of float32.
         options: Those of `compile`.
     """
-    model = convert(estimator, example_rows)
-    function = compile(model, **options)
-    plain = {name: value for name, value in options.items() if name not in ("shapes", "outputs")}
-    is_whole = not (options.get("shapes") or options.get("outputs"))
-    whole = function if is_whole else compile(model, **plain)
-    if found := difference(estimator, whole, example_rows):
-        warnings.warn(found, stacklevel=2)
-    return function
+    neutral = {name: value for name, value in options.items() if name in _NEUTRAL}
+    proto, function = _proven(estimator, example_rows, neutral)
+    return function if neutral == options else compile(proto, **options)
+
+
+def to_onnx(model: Any, example_rows: Any = None) -> onnx.ModelProto:
+    """The ONNX model that `from_estimator` would compile, or `compile` for a library's file."""
+    if isinstance(model, str | os.PathLike | bytes) or hasattr(model, "read"):
+        return read_proto(model)
+    return _proven(model, example_rows, {})[0]
+
+
+def _proven(estimator: Any, rows: Any, options: dict[str, Any]) -> tuple[onnx.ModelProto, Function]:
+    name = type(estimator).__name__
+    try:
+        model = importers.from_fitted(estimator)
+        rows = examples.checked(rows)
+        imported = write(model, examples.describe(rows, model))
+    except UnsupportedError as error:
+        raise UnsupportedError(f"{name} cannot be imported: {error}") from error.__cause__
+    except OnnxJitError:
+        raise
+    except Exception as error:  # it is not fitted, or is of a version that keeps other attributes
+        raise UnsupportedError(f"{name} cannot be imported: {error!r}. Is it fitted?") from error
+    function = compile(imported.proto, **options)
+    Comparison(estimator, model, imported, function).prove(rows)
+    return imported.proto, function

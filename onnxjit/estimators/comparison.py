@@ -1,77 +1,170 @@
-"""Compares a compiled function with the estimator that it was converted from."""
+"""Holds a compiled function to the estimator that it was imported from."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from onnxjit.estimators.conversion import library_of
-from onnxjit.ir.types import Array
+from onnxjit.errors import InputError, UnsupportedError
+from onnxjit.estimators.probes import Probes
+from onnxjit.importers.model import Imported, Model
+from onnxjit.ir.types import FLOAT32, Array
 from onnxjit.runtime.function import Function
 from onnxjit.runtime.outputs import listed
 
-TOLERANCE = 1e-4  # of a value, plus the usual magnitude in its column; float32 stays well within it
+# Of a value plus the usual size in its column. A row in the wrong leaf is off by far more.
+TOLERANCE, FLOAT32_TOLERANCE = 1e-7, 1e-4
+MAX_REFUSALS = 12  # rows that the estimator is asked to refuse, each in a call of its own
+MAX_ATTEMPTS = 40  # calls in search of the rows that the estimator takes
 
 
-def difference(estimator: Any, function: Function, rows: Any) -> str | None:
-    outputs = listed(function(rows))
-    pairs = [
-        (method, np.reshape(ours, (len(rows), -1)), np.reshape(theirs, (len(rows), -1)))
-        for method, ours, theirs in _counterparts(estimator, outputs, rows)
-    ]
-    name = type(estimator).__name__
-    for method, ours, theirs in pairs:
-        if ours.shape != theirs.shape:
-            return (
-                f"The compiled model gives {ours.shape[1]} values a row where {name}.{method} "
-                f"gives {theirs.shape[1]}, so they cannot be compared."
-            )
-    errors = np.array([_errors(ours, theirs) for _, ours, theirs in pairs], ndmin=2)
-    if not (count := np.count_nonzero((errors > 1).any(axis=0))):
-        return None
-    which, row = np.unravel_index(errors.argmax(), errors.shape)
-    method, ours, theirs = pairs[which]
-    shown = (np.array2string(y[row], precision=6, threshold=12) for y in (ours, theirs))
-    return (
-        f"The compiled model differs from {name} on {count:,} of {len(rows):,} example rows. The "
-        f"worst is row {row}: {next(shown)}, where {method} gives {next(shown)}. Converters round "
-        "to float32, and some drop the way that trees treat missing values."
-    )
+class Comparison:
+    def __init__(
+        self, estimator: Any, model: Model, imported: Imported, function: Function
+    ) -> None:
+        self._estimator, self._function, self._name = estimator, function, type(estimator).__name__
+        self._own_answers, self._is_approximate = model.answers, imported.is_approximate
+        names = [source.name for source in imported.sources] if model.names else ()
+        self._probes = Probes(imported.sources, names, model.is_flat)
+
+    def prove(self, example: Any) -> None:
+        """Raises an UnsupportedError unless they agree, on what they refuse too."""
+        if example is not None:
+            try:
+                answers = self._answers(example)
+            except Exception as error:  # libraries raise every kind
+                raise InputError(f"{self._name} refuses example_rows: {error}") from error
+            self._compare(example, answers, "example rows")
+        columns = self._probes.ordinary()
+        # A made-up row may be outside what a step takes, as a negative is for a logarithm.
+        columns = _rows(columns, self._taken(self._function, columns, len(columns[0]) * 2))
+        columns = _rows(columns, self._taken(self._answers, columns, MAX_ATTEMPTS))
+        if not len(columns[0]):
+            if example is None:
+                raise UnsupportedError(
+                    f"{self._name} refuses the rows that were made to check it. Pass example_rows."
+                )
+            return
+        table = self._probes.table(columns)
+        self._compare(table, self._answers(table), "rows that were made to check it")
+        self._compare_gaps(self._probes.with_gaps(columns))
+
+    def _compare_gaps(self, columns: Sequence[Array]) -> None:
+        count, what = len(columns[0]), "rows with a missing value or a new category"
+        taken = self._taken(self._function, columns, count * 2)
+        for row in sorted({*range(count)}.difference(taken))[:MAX_REFUSALS]:
+            if self._taken(self._answers, one := _rows(columns, [row]), 1):
+                try:
+                    self._function(self._probes.table(one))
+                except InputError as error:
+                    raise self._refusal(f"answers a row that the import refuses: {error}") from None
+        if taken:
+            table = self._probes.table(_rows(columns, taken))
+            try:
+                answers = self._answers(table)
+            except Exception as error:
+                raise self._refusal(f"refuses {what} that the import answers: {error}") from error
+            self._compare(table, answers, what)
+
+    def _taken(self, call: Callable[[Any], Any], columns: Sequence[Array], calls: int) -> list[int]:
+        """The rows that a call does not refuse, as far as halving finds them in so many calls."""
+        taken, waiting = list[int](), [range(len(columns[0]))]
+        refusal = InputError if call is self._function else Exception  # libraries raise any kind
+        while waiting and calls:
+            rows, calls = waiting.pop(), calls - 1
+            table = self._probes.table(_rows(columns, rows)) if rows else None
+            try:
+                if rows:
+                    call(table)
+                taken += rows
+            except refusal:
+                half = len(rows) // 2
+                waiting += [rows[half:], rows[:half]] * bool(half)
+        return taken
+
+    def _answers(self, rows: Any) -> Sequence[Any]:
+        """The estimator's own result for each output, or None where it has none."""
+        estimator = self._estimator
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            if self._own_answers:
+                return self._own_answers(rows)
+            if not hasattr(estimator, "predict"):
+                return [estimator.transform(rows)]
+            methods = "predict_proba", "decision_function", "transform"
+            own = [getattr(estimator, name) for name in methods if hasattr(estimator, name)]
+            scores = own[0](rows) if own and len(self._function.outputs) > 1 else None
+            return [estimator.predict(rows), scores]
+
+    def _compare(self, rows: Any, answers: Sequence[Any], what: str) -> None:
+        outputs, count = listed(self._function(rows)), rows.shape[0]
+        is_tied = np.zeros(count, bool)
+        for port, y, answer in reversed(
+            [*zip(self._function.outputs, outputs, answers, strict=False)]
+        ):
+            if answer is None:
+                continue
+            ours, theirs = _aligned(y, answer, count)
+            if ours.shape != theirs.shape:
+                raise self._refusal(f"gives {theirs.shape[1]} values a row, not {ours.shape[1]}")
+            if ours.dtype.kind == "f" and not (port.name.endswith("label") and len(outputs) > 1):
+                narrow = self._is_approximate or FLOAT32 in (ours.dtype, theirs.dtype)
+                slack = _slack(theirs, FLOAT32_TOLERANCE if narrow else TOLERANCE)
+                with np.errstate(invalid="ignore"):
+                    is_same = (ours == theirs) | (abs(ours - theirs) <= slack)
+                is_wrong = ~(is_same | (np.isnan(ours) & np.isnan(theirs))).all(axis=1)
+                is_tied = _is_tied(theirs, slack)
+            else:
+                is_wrong = (ours != theirs).any(axis=1) & ~is_tied
+            if is_wrong.any():
+                row = is_wrong.argmax()
+                shown = (
+                    np.array2string(own[row], precision=9, threshold=12) for own in (theirs, ours)
+                )
+                raise self._refusal(
+                    f"differs from it on {is_wrong.sum():,} of {count:,} {what}. Its {port.name} "
+                    f"for row {row} is {next(shown)}, not {next(shown)}"
+                )
+
+    def _refusal(self, fault: str) -> UnsupportedError:
+        return UnsupportedError(f"{self._name} cannot be imported exactly. The library {fault}.")
 
 
-def _counterparts(estimator: Any, outputs: list[Any], rows: Any) -> Iterator[tuple[str, Any, Any]]:
-    """Each of the estimator's methods, the output that stands for it, and its own result."""
-    if type(estimator).__name__ == "Booster":  # whose `predict` gives probabilities
-        if library_of(estimator) == "xgboost":
-            rows = sys.modules["xgboost"].DMatrix(rows)
-        theirs = estimator.predict(rows)
-        is_binary = len(outputs) > 1 and theirs.ndim == 1
-        yield "predict", outputs[-1][:, -1] if is_binary else outputs[-1], theirs
-    elif hasattr(estimator, "predict"):
-        yield "predict", outputs[0], estimator.predict(rows)
-        if hasattr(estimator, "predict_proba") and len(outputs) > 1:
-            theirs = estimator.predict_proba(rows)
-            if not isinstance(theirs, list):  # of several targets, which converters lay out anew
-                yield "predict_proba", outputs[1], theirs
-    elif hasattr(estimator, "transform"):
-        theirs = estimator.transform(rows)
-        yield "transform", outputs[0], theirs.toarray() if hasattr(theirs, "toarray") else theirs
+def _rows(columns: Sequence[Array], rows: Sequence[int]) -> list[Array]:
+    chosen = np.array(rows, np.intp)
+    return [column[chosen] for column in columns]
 
 
-def _errors(ours: Array, theirs: Array) -> Array:
-    """Each row's largest, in units of the tolerance. Another label counts as just past it."""
-    if ours.dtype.kind != "f":
-        return 2.0 * (ours.astype(theirs.dtype if ours.dtype != object else object) != theirs).any(
-            1
+def _aligned(ours: Any, theirs: Any, count: int) -> tuple[Array, Array]:
+    """Both as matrices, with the columns that they share."""
+    if isinstance(theirs, list):  # a matrix for each of several labels
+        widths = (part.shape[1] for part in theirs)
+        ours = np.hstack([part[:, :width] for part, width in zip(ours, widths, strict=True)])
+        theirs = np.hstack(theirs)
+    theirs = theirs.toarray() if hasattr(theirs, "toarray") else theirs
+    is_one_score = np.ndim(theirs) == 1 and np.shape(ours)[1:] == (2,)
+    ours, theirs = np.reshape(ours, (count, -1)), np.reshape(np.asarray(theirs), (count, -1))
+    if ours.dtype.kind == "f" and theirs.dtype.kind != "f":
+        theirs = theirs.astype(float)
+    if is_one_score:  # of two classes, which converters give in either order
+        sign = np.sign(np.vdot(ours[:, 1], theirs[:, 0]))
+        ours = ours[:, 1:] if sign >= 0 else ours[:, :1]
+    return ours, theirs
+
+
+def _slack(theirs: Array, tolerance: float) -> Array:
+    size = np.abs(np.nan_to_num(theirs.astype(float), posinf=0, neginf=0))
+    return tolerance * (size + size.mean(axis=0) + 0.01 * size.mean())
+
+
+def _is_tied(scores: Array, slack: Array) -> Array:
+    """The rows whose label rounding may decide."""
+    if scores.shape[1] == 1:
+        return abs(scores[:, 0]) <= slack[:, 0]
+    with np.errstate(invalid="ignore"):
+        return (np.diff(np.sort(scores)) <= 2 * slack.max(axis=1, keepdims=True))[:, [0, -1]].any(
+            axis=1
         )
-    theirs = np.asarray(theirs, np.float64)
-    size = np.abs(np.nan_to_num(theirs, posinf=0, neginf=0))
-    same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
-    with np.errstate(all="ignore"):
-        errors = np.abs(ours - theirs) / (
-            TOLERANCE * (size + size.mean(axis=0) + 0.01 * size.mean())
-        )
-    return np.where(same, 0, np.nan_to_num(errors, nan=np.inf)).max(axis=1)

@@ -25,7 +25,6 @@ _KINDS = {
     rb"....ORTM": "in onnxruntime's own ORT format. Pass the .onnx file that it was made from.",
     rb"GGUF": f"a GGUF model. {_EXPORT}",
     rb"CBM1": f"a CatBoost model. {_EXPORT}",
-    rb"tree\r?\nversion=": f"a LightGBM model. {_EXPORT}",
     rb"\x93NUMPY": "a NumPy array, and not a model.",
     rb'....\0\0\0\0\{"': f"a safetensors file, which holds only weights. {_EXPORT}",
     rb"\s*\{(\s*\"|L\0)": f"JSON, such as XGBoost saves. {_EXPORT}",

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TypeAlias
 
@@ -11,6 +12,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import version_converter
 
+from onnxjit import importers
 from onnxjit.errors import InputError, ModelError, UnsupportedError
 from onnxjit.frontend.impostors import HEAD, diagnosis
 from onnxjit.frontend.model import Model
@@ -25,20 +27,16 @@ OLDEST_OPSET = 7
 MOST_FILE_BYTES = 1 << 31  # protobuf's limit
 NEWEST_OPSETS = {"": onnx.defs.onnx_opset_version(), ML: onnx.defs.onnx_ml_opset_version()}
 
+_UNNAMED = "the model"
 _DAMAGED = "it is not an ONNX file, or is damaged or cut short."
 _TOO_LONG = "it is over 2 GiB, which no ONNX file is. Save the model with external data."
 
 
 def load(source: ModelSource, external: Mapping[str, bytes] | None = None) -> Model:
     """`external` holds what would otherwise be read from files beside the model."""
-    path = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
-    path = os.fspath(path) if isinstance(path, str | os.PathLike) else None
-    name = path or "the model"
-    try:
-        file = None if isinstance(source, onnx.ModelProto) else _read(source)
-        proto = source if isinstance(source, onnx.ModelProto) else _parse(file or b"")
-        if not proto.HasField("graph"):
-            raise ModelError("it is empty, or holds no graph. Export it again.")
+    path = _path_of(source)
+    with _loading(path):
+        proto, file = _proto(source)
         file = None if proto.graph.initializer else file  # it would be a second copy of them
         opsets = opsets_of(proto)
         _check_opsets(opsets)
@@ -48,8 +46,6 @@ def load(source: ModelSource, external: Mapping[str, bytes] | None = None) -> Mo
         known, place = NEWEST_OPSETS | opsets_of(current), Path(path) if path else None
         reader = Reader(known, place, functions, external or {})
         graph = reader.graph(current.graph)
-    except (ModelError, UnsupportedError) as error:
-        raise type(error)(f"Cannot load {name}: {error}") from error.__cause__
     metadata = Metadata(
         proto.producer_name,
         proto.producer_version,
@@ -61,7 +57,15 @@ def load(source: ModelSource, external: Mapping[str, bytes] | None = None) -> Mo
         proto.doc_string,
         {entry.key: entry.value for entry in proto.metadata_props},
     )
-    return Model(name, graph, metadata, stored(proto, file, graph.constants, reader.external))
+    return Model(
+        path or _UNNAMED, graph, metadata, stored(proto, file, graph.constants, reader.external)
+    )
+
+
+def read_proto(source: ModelSource) -> onnx.ModelProto:
+    """The model as ONNX, whichever library saved it."""
+    with _loading(_path_of(source)):
+        return _proto(source)[0]
 
 
 def with_every_import(file: bytes) -> bytes:
@@ -78,6 +82,32 @@ def with_every_import(file: bytes) -> bytes:
     for function in proto.functions:
         complete(function, [*known, *(node.domain for node in function.node)])
     return proto.SerializeToString()
+
+
+def _path_of(source: ModelSource) -> str | None:
+    path = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
+    return os.fspath(path) if isinstance(path, str | os.PathLike) else None
+
+
+@contextmanager
+def _loading(path: str | None) -> Iterator[None]:
+    try:
+        yield
+    except (ModelError, UnsupportedError) as error:
+        raise type(error)(f"Cannot load {path or _UNNAMED}: {error}") from error.__cause__
+
+
+def _proto(source: ModelSource) -> tuple[onnx.ModelProto, bytes | None]:
+    """The model, and its file if that was ONNX."""
+    if isinstance(source, onnx.ModelProto):
+        proto, file = source, None
+    elif imported := importers.from_file(file := _read(source)):
+        proto, file = imported, None
+    else:
+        proto = _parse(file)
+    if not proto.HasField("graph"):
+        raise ModelError("it is empty, or holds no graph. Export it again.")
+    return proto, file
 
 
 def _read(source: ModelSource) -> bytes:

@@ -23,7 +23,7 @@ from onnxjit.frontend.stored import location
 from onnxjit.ir.graph import Constant
 from onnxjit.ir.types import Array, DType
 
-ML, MICROSOFT = "ai.onnx.ml", "com.microsoft"
+ML, MICROSOFT, OURS = "ai.onnx.ml", "com.microsoft", "onnxjit"
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,9 @@ class Reader:
             for item in proto.attribute
             if not item.ref_attr_name or item.ref_attr_name in self.given
         }
-        body = self.functions.get((proto.domain, proto.op_type, proto.overload))
+        # An operator of ours has a body only for the sake of other runtimes.
+        key = proto.domain, proto.op_type, proto.overload
+        body = None if domain == OURS else self.functions.get(key)
         op_type, outputs = text(proto.op_type), tuple(map(text, proto.output))
         node = OnnxNode(
             text(proto.name) or next(iter(outputs), ""),
@@ -80,7 +82,7 @@ class Reader:
         yield from splice(self.function(body, attributes), node, node.inputs) if body else [node]
 
     def attribute(self, attribute: AttributeProto, domain: str) -> Any:
-        """Lists are arrays in ai.onnx.ml, where they hold whole models, and lists elsewhere."""
+        """Lists are arrays in the domains where they hold whole models, and lists elsewhere."""
         match attribute.type:
             case AttributeProto.INTS:
                 items = np.array(attribute.ints, np.int64)
@@ -105,7 +107,7 @@ class Reader:
                 raise UnsupportedError(
                     f"attribute {attribute.name!r} has the unsupported type {kind}."
                 )
-        return items if domain == ML else items.tolist()
+        return items if domain in (ML, OURS) else items.tolist()
 
     def tensor(self, tensor: onnx.TensorProto) -> Array:
         element_type(tensor.data_type)

@@ -155,11 +155,16 @@ def _forest(
     else:
         values = np.full(leaves * width, np.nan)
         (np.fmax if operation == "max" else np.fmin).at(values, cell, weight)
+    table = narrowed(values).reshape(leaves, width)
+    first = trees.roots * 0 if first is None else first
+    return Forest(trees, tests, Leaves(table, first), targets, operation)
+
+
+def narrowed(values: Array) -> Array:
+    """In float32 if that loses nothing, since it halves the table."""
     with np.errstate(over="ignore"):
         narrow = values.astype(FLOAT32)
-    values = narrow if np.array_equal(narrow, values, equal_nan=True) else values
-    table = Leaves(values.reshape(leaves, width), trees.roots * 0 if first is None else first)
-    return Forest(trees, tests, table, targets, operation)
+    return narrow if np.array_equal(narrow, values, equal_nan=True) else values
 
 
 def _sole_targets(trees: Trees, leaves: int, leaf: Array, target: Array) -> Array | None:

@@ -47,6 +47,7 @@ class Check(Primitive):
 
     limit: Size
     subject: str  # whose indices they are, for the error
+    reasons: tuple[str, ...] = ()  # if given, index `limit + k` refuses its row for reason `k`
 
     def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
         return (inputs[0],)
@@ -55,6 +56,9 @@ class Check(Primitive):
         (indices,) = inputs
         limit = sizes.evaluate(self.limit, bindings)
         outside = indices[(indices < -limit) | (indices >= limit)]
+        if outside.size and self.reasons:
+            row = np.flatnonzero(indices >= limit)[0]
+            raise InputError(f"In row {row}, {self.reasons[outside[0] - limit]}.")
         if outside.size:
             raise InputError(
                 f"{self.subject}: index {outside[0]} is out of range for an axis of size {limit}. "

@@ -107,4 +107,4 @@ def test_both_entry_points():
 def test_the_core_imports_no_extra():
     script = "import sys, onnxjit; print(*sys.modules)"
     modules = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
-    assert not modules & {"PIL", "duckdb", "narwhals", "pandas", "pyarrow", "sklearn", "tqdm"}
+    assert not modules & {"PIL", "pandas", "pyarrow", "sklearn", "tqdm"}

@@ -24,6 +24,7 @@ from onnxjit.frontend.ops import (  # noqa: F401
     ngrams,
     normalizations,
     ordering,
+    own,
     packed,
     padding,
     pooling,

@@ -31,7 +31,7 @@ def tree_ensemble(
     aggregate = _choose(dict(enumerate(_AGGREGATES)), aggregate_function, "aggregate_function")
     transform = _choose(dict(enumerate(_TRANSFORMS)), post_transform, "post_transform")
     forest = trees.read_by_position(attributes, n_targets, _AGGREGATES[aggregate])
-    return classifiers.transform(_totals(x, forest, aggregate).cast(x.dtype), transform)
+    return classifiers.transform(totals(x, forest, aggregate).cast(x.dtype), transform)
 
 
 @operator("TreeEnsembleRegressor", domain=ML)
@@ -45,9 +45,7 @@ def tree_regressor(
 ) -> Tensor:
     operation = _choose(_AGGREGATES, aggregate_function, "aggregate_function")
     forest = trees.read_by_id(attributes, "target", n_targets, operation)
-    scores = _scores(
-        _totals(x, forest, aggregate_function), trees.listed(attributes, "base_values")
-    )
+    scores = _scores(totals(x, forest, aggregate_function), trees.listed(attributes, "base_values"))
     return classifiers.transform(scores, post_transform)
 
 
@@ -59,7 +57,7 @@ def tree_classifier(
     # Exporters file a two-class model's only score under class 0, though it scores class 1.
     one_score = len(labels) == 2 and not trees.listed(attributes, "class_ids").any()
     forest = trees.read_by_id(attributes, "class", 1 if one_score else len(labels), "add")
-    scores = _scores(_totals(x, forest, "SUM"), base[:1] if one_score else base)
+    scores = _scores(totals(x, forest, "SUM"), base[:1] if one_score else base)
     if one_score:
         margin = post_transform == "LOGISTIC" or (forest.leaves.values < 0).any()
         scores = classifiers.with_complement(scores, total=0 if margin else 1)
@@ -72,17 +70,17 @@ def _choose(choices: dict[Any, Choice], key: Any, attribute: str) -> Choice:
     return choices[key]
 
 
-def _totals(x: Tensor, forest: Forest, aggregate: str) -> Tensor:
+def totals(x: Tensor, forest: Forest, aggregate: str) -> Tensor:
     if x.dtype == STRING:
         raise Mismatch("its input holds strings, not numbers")
     x = as_table(x if x.dtype.kind == "f" else x.cast(FLOAT64))
     last = int(forest.trees.feature.max(initial=-1))
     problem = f"its trees read feature {last}, but its input has {x.shape[1]} columns"
     x.facts.require(at_least(x.shape[1], last + 1), problem)
-    totals = x.tracer.apply(forest, x)
+    y = x.tracer.apply(forest, x)
     if forest.operation != "add":
-        return totals.map(lambda total: where(total.differs(total), 0, total))
-    return totals / max(len(forest.trees.roots), 1) if aggregate == "AVERAGE" else totals
+        return y.map(lambda total: where(total.differs(total), 0, total))
+    return y / max(len(forest.trees.roots), 1) if aggregate == "AVERAGE" else y
 
 
 def _scores(totals: Tensor, base: Array) -> Tensor:

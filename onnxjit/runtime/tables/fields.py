@@ -26,11 +26,13 @@ class Cells(NamedTuple):
     is_categorical: bool = False  # as its frame declares
 
     @staticmethod
-    def coded(codes: Array, labels: Callable[[Array], list[Any]], is_categorical: bool) -> Cells:
+    def coded(
+        codes: Array, labels: Callable[[Array], list[Any]], is_categorical: bool, null: Any = None
+    ) -> Cells:
         """Keeps only the labels in use, since another may not fit. A code of -1 is a null."""
         codes = codes.astype(np.intp) + 1
         is_used = np.bincount(codes, minlength=1) > 0
-        values = [None] * int(is_used[0]) + labels(np.flatnonzero(is_used[1:]))
+        values = [null] * int(is_used[0]) + labels(np.flatnonzero(is_used[1:]))
         return Cells(values, (np.cumsum(is_used) - 1)[codes], is_categorical)
 
 
@@ -69,7 +71,7 @@ class Field:
         if isinstance(cell, str) and self._dtype == STRING:
             return cell
         if _is_null(cell):
-            return self._null()
+            return self._rules.none if cell is None and self._rules.none else self._null()
         if self._rules.spells_integers and isinstance(cell, Integral | np.bool_):
             return str(cell)
         boxed = np.empty(1, object)

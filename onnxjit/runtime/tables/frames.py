@@ -150,11 +150,11 @@ def _pandas_column(values: Any) -> Column:
         codes, labels = values.codes, values.categories
         if len(codes) <= FEW:
             return Cells(
-                [labels[code] if code >= 0 else None for code in codes.tolist()], None, True
+                [labels[code] if code >= 0 else np.nan for code in codes.tolist()], None, True
             )
-        return Cells.coded(codes, lambda used: labels[used].tolist(), True)
+        return Cells.coded(codes, lambda used: labels[used].tolist(), True, np.nan)
     if isinstance(values, pandas.arrays.ArrowExtensionArray):
-        return _arrow_column(values.__arrow_array__())
+        return _arrow_column(values.__arrow_array__(), null=np.nan)
     if values.dtype.kind in "biuf" and not isinstance(values, np.ndarray) and values.isna().any():
         return values.to_numpy(np.float64, na_value=np.nan)
     return np.asarray(values)
@@ -179,7 +179,7 @@ def _is_numpy_number(kind: Any) -> bool:
     return kind.is_float() or (kind.is_integer() and not str(kind).endswith("128"))
 
 
-def _arrow_column(column: Any) -> Column:
+def _arrow_column(column: Any, null: Any = None) -> Column:
     pyarrow = sys.modules["pyarrow"]
     kind, types = column.type, pyarrow.types
     if types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind):
@@ -187,8 +187,10 @@ def _arrow_column(column: Any) -> Column:
     is_categorical = types.is_dictionary(kind)
     is_text = types.is_string(kind) or types.is_large_string(kind)
     if len(column) <= FEW or not (is_categorical or is_text):
-        return Cells(column.to_pylist(), None, is_categorical)
+        cells = [null if cell is None else cell for cell in column.to_pylist()]
+        return Cells(cells, None, is_categorical)
     coded = column.dictionary_encode()  # so that each distinct text becomes a Python string once
     coded = coded.combine_chunks() if isinstance(coded, pyarrow.ChunkedArray) else coded
     codes = coded.indices.cast(pyarrow.int64()).fill_null(-1).to_numpy()
-    return Cells.coded(codes, lambda used: coded.dictionary.take(used).to_pylist(), is_categorical)
+    labels = coded.dictionary
+    return Cells.coded(codes, lambda used: labels.take(used).to_pylist(), is_categorical, null)

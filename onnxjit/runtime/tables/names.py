@@ -9,13 +9,9 @@ from typing import Any
 
 from onnxjit.errors import InputError
 from onnxjit.ir.sizes import show
+from onnxjit.schema import as_identifier
 
 MAX_SHOWN = 20
-
-
-def as_identifier(name: Hashable) -> str:
-    """The name that skl2onnx gives to the input for a column."""
-    return re.sub(r"^(?=[0-9])", "_", re.sub(r"[^\w+]", "_", str(name)))
 
 
 def _loosely(name: Hashable) -> str:

@@ -1,0 +1,54 @@
+"""Writes the models of training libraries as ONNX, each at its library's own precision.
+
+A library's package has `from_fitted(estimator)`, and `from_file(contents)` if it saves files.
+Neither imports the library.
+"""
+
+from __future__ import annotations
+
+import importlib
+import re
+from typing import Any
+
+import onnx
+
+from onnxjit.errors import InputError, ModelError, OnnxJitError
+from onnxjit.importers.model import Model, write
+
+# Boosted models derive from scikit-learn's classes too, so it comes last.
+_LIBRARIES = "lightgbm", "xgboost", "catboost", "sklearn"
+# How each library's files begin.
+_FILES = {
+    "LightGBM": rb"(\xef\xbb\xbf)?tree\r?\nversion=",
+}
+# What reading a file that contradicts itself may raise.
+_SYMPTOMS = ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError
+
+
+def from_fitted(estimator: Any) -> Model:
+    if not (library := library_of(estimator)):
+        raise InputError(
+            f"{type(estimator).__name__} is not a model of scikit-learn, LightGBM, XGBoost or "
+            "CatBoost."
+        )
+    return importlib.import_module(f"{__name__}.{library}").from_fitted(estimator)
+
+
+def library_of(estimator: Any) -> str | None:
+    libraries = {kind.__module__.partition(".")[0] for kind in type(estimator).__mro__}
+    return next((name for name in _LIBRARIES if name in libraries), None)
+
+
+def from_file(contents: bytes) -> onnx.ModelProto | None:
+    """None if no library saved it."""
+    for library, head in _FILES.items():
+        if re.match(head, contents):
+            importer = importlib.import_module(f"{__name__}.{library.lower()}")
+            try:
+                return write(importer.from_file(contents)).proto
+            except OnnxJitError:
+                raise
+            except _SYMPTOMS as error:
+                cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+                raise ModelError(f"it is a damaged {library} model: {cause}.") from error
+    return None

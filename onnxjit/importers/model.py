@@ -1,0 +1,75 @@
+"""What each importer gives, and how that becomes an ONNX model."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import onnx
+from onnx import helper
+
+from onnxjit.importers.features import Features
+from onnxjit.importers.graph import Graph
+from onnxjit.importers.inputs import Inputs, NeedsColumns, Source, port
+from onnxjit.importers.predictions import Output, Prediction
+from onnxjit.ir.types import FLOAT64, DType
+
+
+@dataclass(frozen=True)
+class Model:
+    """A trained model, read but not yet written. It may be a step in another."""
+
+    width: int
+    names: Sequence[str]  # of its columns, or empty if it was fit without
+    predict: Callable[[Features], Prediction]
+    matrix: str | None = "X"  # the name of its input, or None for an input a column
+    is_flat: bool = False  # whether it takes a list of texts
+    reads_values: bool = False  # of a categorical of numbers, and not its codes
+    # The library's own result for some rows, by output and None where it has none. Without this,
+    # they are those of scikit-learn's methods.
+    answers: Callable[[Any], Sequence[Any]] | None = None
+
+
+@dataclass(frozen=True)
+class Example:
+    """What some of the user's rows show of their columns, by number."""
+
+    names: Sequence[str] = ()
+    floats: Mapping[int, DType] = field(default_factory=dict)
+    categoricals: frozenset[int] = frozenset()
+
+
+class Imported(NamedTuple):
+    proto: onnx.ModelProto
+    sources: Sequence[Source]
+    is_approximate: bool  # whether some step was left to a converter that may round to float32
+
+
+def write(model: Model, example: Example | None = None) -> Imported:
+    try:
+        return _write(model, example or Example())
+    except NeedsColumns:
+        return _write(dataclasses.replace(model, matrix=None), example or Example())
+
+
+def _write(model: Model, example: Example) -> Imported:
+    names = example.names or model.names
+    sources = [
+        Source(at, name, example.floats.get(at, FLOAT64), at in example.categoricals)
+        for at, name in enumerate(names or map(str, range(model.width)))
+    ]
+    inputs = Inputs(graph := Graph(), sources, model.matrix, model.is_flat)
+    outputs = model.predict(Features.of_inputs(inputs)).outputs()
+    ports, schema = inputs.declared(is_named=bool(names))
+    properties = dataclasses.replace(schema, reads_values=model.reads_values).properties()
+    proto = graph.model(ports, [(_declared(y), y.tensor) for y in outputs], properties)
+    return Imported(proto, sources, graph.is_approximate)
+
+
+def _declared(y: Output) -> onnx.ValueInfoProto:
+    tensor = port(y.name, y.tensor.dtype, y.shape)
+    if not y.is_sequence:
+        return tensor
+    return helper.make_value_info(y.name, helper.make_sequence_type_proto(tensor.type))
