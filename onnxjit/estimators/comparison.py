@@ -57,10 +57,7 @@ class Comparison:
         taken = self._taken(self._function, columns, count * 2)
         for row in sorted({*range(count)}.difference(taken))[:MAX_REFUSALS]:
             if self._taken(self._answers, one := _rows(columns, [row]), 1):
-                try:
-                    self._function(self._probes.table(one))
-                except InputError as error:
-                    raise self._refusal(f"answers a row that the import refuses: {error}") from None
+                self._compare(self._probes.table(one), [], what)
         if taken:
             table = self._probes.table(_rows(columns, taken))
             try:
@@ -88,19 +85,22 @@ class Comparison:
     def _answers(self, rows: Any) -> Sequence[Any]:
         """The estimator's own result for each output, or None where it has none."""
         estimator = self._estimator
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             if self._own_answers:
                 return self._own_answers(rows)
             if not hasattr(estimator, "predict"):
                 return [estimator.transform(rows)]
-            methods = "predict_proba", "decision_function", "transform"
+            methods = ["predict_proba", "decision_function"]
+            methods += [] if hasattr(estimator, "classes_") else ["transform"]  # as clusters have
             own = [getattr(estimator, name) for name in methods if hasattr(estimator, name)]
             scores = own[0](rows) if own and len(self._function.outputs) > 1 else None
             return [estimator.predict(rows), scores]
 
     def _compare(self, rows: Any, answers: Sequence[Any], what: str) -> None:
-        outputs, count = listed(self._function(rows)), rows.shape[0]
+        try:
+            outputs, count = listed(self._function(rows)), rows.shape[0]
+        except InputError as error:
+            raise self._refusal(f"answers {what} that the import refuses: {error}") from None
         is_tied = np.zeros(count, bool)
         for port, y, answer in reversed(
             [*zip(self._function.outputs, outputs, answers, strict=False)]
@@ -130,7 +130,9 @@ class Comparison:
                 )
 
     def _refusal(self, fault: str) -> UnsupportedError:
-        return UnsupportedError(f"{self._name} cannot be imported exactly. The library {fault}.")
+        return UnsupportedError(
+            f"{self._name} cannot be imported exactly. The library {fault.rstrip('.')}."
+        )
 
 
 def _rows(columns: Sequence[Array], rows: Sequence[int]) -> list[Array]:

@@ -14,7 +14,7 @@ from onnxjit.runtime import tables
 from onnxjit.runtime.tables.fields import Cells, Column
 from onnxjit.runtime.tables.names import places
 
-MAX_ROWS = 10_000  # that are compared
+MAX_ROWS = 2000  # that are compared
 
 
 def checked(rows: Any) -> Any:

@@ -64,7 +64,12 @@ class Features:
 
     def mapped(self, tensor: Tensor, **known: Any) -> Features:
         """A table whose columns each follow from their own among these. `known` is of them all."""
-        fields = known | {"tensor": tensor, "width": len(self), "codes": None, "replaced": ()}
+        fields: dict[str, Any] = known | {
+            "tensor": tensor,
+            "width": len(self),
+            "codes": None,
+            "replaced": (),
+        }
         columns = [column._replace(place=at, **fields) for at, column in enumerate(self.columns)]
         return replace(self, columns=columns)
 

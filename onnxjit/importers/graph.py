@@ -137,7 +137,8 @@ class Graph:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
         self.opsets = dict(OPSETS)
-        self.is_approximate = False  # whether a converter that may round has added nodes
+        self.functions = {(body.domain, body.name): body for body in FUNCTIONS}
+        self.is_approximate = False  # whether some step rounds otherwise than its library
         self._serials = itertools.count()
         self._refusals: list[tuple[Tensor, Sequence[str]]] = []
 
@@ -197,8 +198,8 @@ class Graph:
         ports = [port for port, _ in outputs]
         kinds = {(node.domain, node.op_type) for node in nodes}
         domains = {"", *(domain for domain, _ in kinds)}
-        functions = [body for body in FUNCTIONS if (body.domain, body.name) in kinds]
-        domains.update(entry.domain for body in functions for entry in body.opset_import)
+        functions = [body for key, body in self.functions.items() if key in kinds or key[0] != OURS]
+        domains.update(item.domain for body in functions for item in (body, *body.opset_import))
         # The newest ai.onnx.ml drops the old tree operators, which other converters still write.
         is_old = any(
             kind.startswith("TreeEnsemble") and kind != "TreeEnsemble" for _, kind in kinds

@@ -44,7 +44,7 @@ class Example:
 class Imported(NamedTuple):
     proto: onnx.ModelProto
     sources: Sequence[Source]
-    is_approximate: bool  # whether some step was left to a converter that may round to float32
+    is_approximate: bool  # whether some step rounds otherwise than its library
 
 
 def write(model: Model, example: Example | None = None) -> Imported:

@@ -234,7 +234,9 @@ def _interpolate(
 
     def term(*at: Size) -> Expr:
         entry = at[axis], at[-1]
-        return x[*at[:axis], places[entry], *at[axis + 1 : -1]] * weights[entry]
+        share = x[*at[:axis], places[entry], *at[axis + 1 : -1]] * weights[entry]
+        # A widened filter has spare taps outside its window, and a NaN there must not count.
+        return where(weights[entry].equals(0), 0, share) if shrink < 1 else share
 
     return tracer.fold((*x.shape[:axis], stretch.new, *x.shape[axis + 1 :]), table[1:], "add", term)
 

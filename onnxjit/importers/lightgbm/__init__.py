@@ -73,7 +73,8 @@ def _classes(file: File) -> Any:
 
 def _predict(file: File, targets: int, classes: Any, features: Features) -> Prediction:
     features = as_codes(features, frames.encodings(file, features), "LightGBM")
-    y, (objective, options) = margins(features, file.trees, targets), _objective(file)
+    objective, options = _objective(file)
+    y = raw = margins(features, file.trees, targets)
     if "average_output" in file.header:
         y = y / (len(file.trees) // targets)
     if "sqrt" in options:
@@ -83,7 +84,8 @@ def _predict(file: File, targets: int, classes: Any, features: Features) -> Pred
     y = _LINKS[objective](y)
     if classes is None:
         return Regression(y, targets)
-    return Classification.likeliest(classes, predictions.with_complement(y) if targets == 1 else y)
+    shares = predictions.with_complement(y) if targets == 1 else y
+    return Classification.likeliest(classes, shares, decision=raw)
 
 
 def _answers(booster: Any, file: File, rows: Any) -> list[Any]:

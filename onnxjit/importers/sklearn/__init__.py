@@ -16,6 +16,7 @@ from onnxjit.importers.features import Features
 from onnxjit.importers.model import Model
 from onnxjit.importers.predictions import Prediction, Regression
 from onnxjit.importers.sklearn import (  # noqa: F401  (importing these fills the registry)
+    bayes,
     calibration,
     composites,
     encoders,
@@ -23,7 +24,12 @@ from onnxjit.importers.sklearn import (  # noqa: F401  (importing these fills th
     forests,
     linear,
     multiclass,
+    neighbours,
+    networks,
     preprocessing,
+    reshaping,
+    support_vectors,
+    text,
 )
 from onnxjit.importers.sklearn.registry import predict, transform
 from onnxjit.importers.sklearn.traits import is_a

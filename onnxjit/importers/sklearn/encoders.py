@@ -100,8 +100,7 @@ def _answers(encoder: Any) -> Any:
         known = categories.tolist()
         questions[:, place] = known[0] if _is_strict(encoder) else _unknown(known)
         questions[: len(known), place] = known
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of the unknown ones
+    with warnings.catch_warnings(action="ignore"):  # of the unknown ones
         return encoder.transform(questions)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnxjit.errors import OnnxJitError, UnsupportedError
+from onnxjit.errors import UnsupportedError
 from onnxjit.extras import needs
 from onnxjit.importers.features import Features
 from onnxjit.importers.functions import ML, OPSETS
@@ -23,13 +23,11 @@ from onnxjit.importers.predictions import (
     Regression,
     as_labels,
 )
-from onnxjit.importers.sklearn.traits import CLASSIFIER_OUTPUTS, for_arrays, is_a, validated
-from onnxjit.ir.types import FLOAT32, FLOAT64, INT64, STRING, DType
+from onnxjit.importers.sklearn.traits import CLASSIFIER_OUTPUTS, for_arrays, validated
+from onnxjit.ir.types import FLOAT32, FLOAT64, INT64, DType
 
 # The attributes in which estimators keep rows like those that they were fit on.
 _TYPICAL = "support_vectors_ _fit_X X_train_ cluster_centers_ means_ theta_ mean_".split()
-# scikit-learn's default pattern for words. RE2's own class for them is only ASCII.
-_WORDS, _WORDS_IN_RE2 = r"(?u)\b\w\w+\b", r"[\pL\pN_]{2,}"
 
 
 def has_own_converter(kind: type) -> bool:
@@ -39,45 +37,27 @@ def has_own_converter(kind: type) -> bool:
 
 
 def transform(step: Any, features: Features) -> Features:
-    is_text, twin = is_a(step, "_VectorizerMixin"), for_arrays(step)
-    y = _convert(twin, features)[-1]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        sample = twin.transform(["a"] if is_text else _ones(features))
-    result = features.holding(
-        _as_floats(y, features.dtype).reshape(0, sample.shape[1]), sample.shape[1]
-    )
+    y = _outputs(twin := for_arrays(step), features)[-1]
+    with warnings.catch_warnings(action="ignore"):
+        sample = twin.transform(_ones(features))
+    result = features.holding(_as_matrix(y, sample.shape[1], features.dtype), sample.shape[1])
     return replace(result, is_sparse=hasattr(sample, "tocoo"))
 
 
 def predict(estimator: Any, features: Features) -> Prediction:
     twin, classes = for_arrays(estimator), getattr(estimator, "classes_", None)
-    if isinstance(classes, np.ndarray) and hasattr(estimator, "predict"):
-        vars(twin)["classes_"] = np.arange(len(classes))  # so that its label is its choice
-    first, *others = outputs = _convert(twin, features)
-    if isinstance(classes, np.ndarray) and len(outputs) == 2 and first.shape[1:] == ():
-        return _classification(estimator, first.tensor, others[0])
-    if not others:
+    if is_plain := isinstance(classes, np.ndarray) and hasattr(estimator, "predict_proba"):
+        vars(twin)["classes_"] = np.arange(len(estimator.classes_))  # its label is then its choice
+    first, *others = outputs = _outputs(twin, features)
+    if is_plain and others:
+        choice = first.tensor.cast(INT64).reshape(-1)
+        shares = _as_matrix(others[0], len(estimator.classes_), FLOAT64)
+        return Classification(as_labels(classes), choice, shares, None, CLASSIFIER_OUTPUTS)
+    if others:
+        return Finished([y._replace(tensor=features.graph.guarded(y.tensor)) for y in outputs])
+    with warnings.catch_warnings(action="ignore"):
         width = np.size(twin.predict(_ones(features)))
-        return Regression(_as_floats(first, features.dtype).reshape(0, width), width, first.name)
-    guard = features.graph.guarded
-    return Finished([y._replace(tensor=guard(y.tensor)) for y in outputs])
-
-
-def _classification(estimator: Any, choice: Tensor, scores: Output) -> Classification:
-    classes, y = as_labels(estimator.classes_), _as_floats(scores, FLOAT64)
-    if hasattr(estimator, "predict_proba"):
-        return Classification(classes, choice.cast(INT64), y, None, CLASSIFIER_OUTPUTS)
-    # skl2onnx's SVC scores the first of two classes, where scikit-learn's scores the second.
-    decision = y.columns([0]) if len(classes) == 2 else y
-    return _RawScores(classes, choice.cast(INT64), None, decision, CLASSIFIER_OUTPUTS)
-
-
-class _RawScores(Classification):
-    """A classifier whose two raw scores are in skl2onnx's order."""
-
-    def scores(self) -> Tensor:
-        return -super().scores() if len(self.classes) == 2 else super().scores()
+    return Regression(_as_matrix(first, width, features.dtype), width, first.name)
 
 
 def _ones(features: Features) -> Any:
@@ -87,59 +67,60 @@ def _ones(features: Features) -> Any:
     return sparse.csr_matrix(row) if features.is_sparse else row
 
 
-def _as_floats(y: Output, dtype: DType) -> Tensor:
-    """Some converters declare another type than their operators give."""
-    return Tensor(y.tensor.graph, y.tensor.name, STRING).cast(dtype)
+def _as_matrix(y: Output, width: int, dtype: DType) -> Tensor:
+    return y.tensor.cast(dtype).reshape(-1, width)
 
 
-def _convert(step: Any, features: Features) -> list[Output]:
-    if is_a(step, "_VectorizerMixin"):
-        if source := features.columns[0].source:
-            source.words += list(getattr(step, "vocabulary_", ()))
-        return _joined(_model(step, STRING, 1), features.text(0))
+def _outputs(step: Any, features: Features) -> list[Output]:
     for rows in (getattr(step, name, None) for name in _TYPICAL):
         if isinstance(rows, np.ndarray) and rows.shape[-1:] == (len(features),):
             features.note_typical(np.atleast_2d(rows)[:64])
-    dtype = features.dtype
+    features.graph.is_approximate = True
+    model = _in_float64(step, len(features)) if features.dtype == FLOAT64 else None
+    x = validated(step, features).matrix(FLOAT64 if model else FLOAT32)
+    return splice(model or convert(step, FLOAT32, len(features)), x)
+
+
+def _in_float64(step: Any, width: int) -> onnx.ModelProto | None:
+    """Unless the converter fails at that, mixes its types, or uses operators that hold float32."""
     try:
-        model = _model(step, dtype, len(features))
-    except UnsupportedError:
-        model = None
-    # The operators of ai.onnx.ml hold float32, and onnxruntime runs few of them on anything else.
-    if model is None or (dtype != FLOAT32 and any(map(_rounds, model.graph.node))):
-        model = _model(step, dtype := FLOAT32, len(features))
-    return _joined(model, validated(step, features).matrix(dtype))
+        model = convert(step, FLOAT64, width)
+        onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+    except (UnsupportedError, onnx.shape_inference.InferenceError):
+        return None
+    return None if any(map(_rounds, model.graph.node)) else model
 
 
 def _rounds(node: onnx.NodeProto) -> bool:
-    return node.domain == ML and node.op_type != "ArrayFeatureExtractor"
+    return node.domain == ML and node.op_type not in ("ArrayFeatureExtractor", "ZipMap")
 
 
-def _model(step: Any, dtype: DType, width: int) -> onnx.ModelProto:
+def convert(step: Any, dtype: DType, width: int, options: Any = None) -> onnx.ModelProto:
     with needs("estimators"):
         from skl2onnx import convert_sklearn
         from skl2onnx.common import data_types as types
     kinds = {FLOAT32: types.FloatTensorType, FLOAT64: types.DoubleTensorType}
     port = kinds.get(dtype, types.StringTensorType)([None, width])
-    options = {"tokenexp": _WORDS_IN_RE2} if getattr(step, "token_pattern", "") == _WORDS else None
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             return convert_sklearn(
                 step, "step", [("X", port)], target_opset={"": OPSETS[""], ML: 3}, options=options
             )
-    except OnnxJitError:
-        raise
     except Exception as error:  # converters raise every kind
-        cause = str(error).split(". It usually means")[0]
-        raise UnsupportedError(f"skl2onnx cannot convert {type(step).__name__}: {cause}") from error
+        is_unknown = type(error).__name__ in ("MissingConverter", "MissingShapeCalculator")
+        fault = (
+            "has no converter, here or in skl2onnx."
+            if is_unknown
+            else f"fails in skl2onnx: {error}"
+        )
+        raise UnsupportedError(f"{type(step).__name__} {fault}") from error
 
 
-def _joined(model: onnx.ModelProto, x: Tensor) -> list[Output]:
+def splice(model: onnx.ModelProto, x: Tensor) -> list[Output]:
     """Adds the model's nodes to the graph of `x`, which they then read."""
     graph, names = x.graph, [port.name for port in model.graph.output]
     own = onnx.compose.add_prefix_graph(model.graph, graph.fresh("skl2onnx") + "/")
-    graph.is_approximate = True
+    graph.functions.update({(body.domain, body.name): body for body in model.functions})
     graph.opsets = {entry.domain: entry.version for entry in model.opset_import} | graph.opsets
     graph.constants += own.initializer
     graph.nodes.append(onnx.helper.make_node("Identity", [x.name], [own.input[0].name]))
@@ -153,7 +134,9 @@ def _joined(model: onnx.ModelProto, x: Tensor) -> list[Output]:
 
 def _output(x: Tensor, name: str, port: onnx.ValueInfoProto) -> Output:
     kind = port.type.tensor_type
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type) if kind.elem_type else x.dtype
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type) if kind.elem_type else FLOAT64
     shape = "N", *(size.dim_value or None for size in kind.shape.dim[1:])
-    y = Output(name, Tensor(x.graph, port.name, dtype), shape)
-    return y._replace(tensor=_as_floats(y, dtype)) if dtype.kind == "f" else y
+    y = Tensor(x.graph, port.name, dtype)
+    if dtype.kind == "f":  # some converters declare another type than their operators give
+        y = y.apply("Cast", to=onnx.helper.np_dtype_to_tensor_dtype(dtype))
+    return Output(name, y, shape)

@@ -12,11 +12,11 @@ from onnxjit.errors import UnsupportedError
 from onnxjit.importers import predictions, trees
 from onnxjit.importers.categories import Lookup, as_codes, is_null, is_text, look_up
 from onnxjit.importers.features import Features
-from onnxjit.importers.graph import Tensor, concat, where
+from onnxjit.importers.graph import Tensor, concat
 from onnxjit.importers.predictions import Classification, Finished, Output, Prediction, Regression
 from onnxjit.importers.sklearn.linear import unlinked
 from onnxjit.importers.sklearn.registry import predictor, regress
-from onnxjit.importers.sklearn.traits import CLASSIFIER_OUTPUTS, is_a
+from onnxjit.importers.sklearn.traits import CLASSIFIER_OUTPUTS, is_a, outlier_outputs
 from onnxjit.importers.trees import Tree
 from onnxjit.ir.types import FLOAT32, FLOAT64, Array
 from onnxjit.schema import Encoding
@@ -78,9 +78,8 @@ def isolation_forest(estimator: Any, features: Features) -> Prediction:
     depth = total(estimator, features, members, 1)
     usual = len(members) * _average_path_length([estimator.max_samples_])[0]
     ratio = depth / usual if usual else depth * 0 + 1
-    scores = depth.graph.guarded(-depth.like(2).apply("Pow", -ratio) - estimator.offset_)
-    label = where(scores < 0, -1, scores.graph.constant(np.array(1)))
-    return Finished([Output("label", label, ("N", 1)), Output("scores", scores, ("N", 1))])
+    scores = -depth.like(2).apply("Pow", -ratio) - estimator.offset_
+    return outlier_outputs(scores, scores < 0)
 
 
 @predictor("BaseGradientBoosting")
@@ -125,12 +124,7 @@ def _numbered(features: Features, categories: dict[int, list[Any]]) -> Features:
     """Numbers are looked up in the graph, since an array holds their values and not their codes."""
     texts = {place: Encoding(own) for place, own in categories.items() if is_text(own)}
     lookups = [
-        Lookup(
-            place,
-            own or [np.nan],
-            np.arange(len(own), dtype=float) if own else np.full(1, np.nan),
-            np.nan,
-        )
+        Lookup(place, [*own, np.nan], np.append(np.arange(len(own)), np.nan), np.nan)
         for place, own in categories.items()
         if place not in texts
     ]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,8 @@ from onnxjit.importers.features import Features
 from onnxjit.importers.graph import Tensor, concat, where
 from onnxjit.importers.predictions import Classification, Finished, Output, Prediction, Regression
 from onnxjit.importers.sklearn.registry import classify, predictor, regress
-from onnxjit.importers.sklearn.traits import CLASSIFIER_OUTPUTS
-from onnxjit.ir.types import FLOAT64, INT64
+from onnxjit.importers.sklearn.traits import CLASSIFIER_OUTPUTS, several_flags
+from onnxjit.ir.types import FLOAT64
 
 
 @predictor("OneVsRestClassifier")
@@ -26,13 +25,7 @@ def one_against_rest(estimator: Any, features: Features) -> Prediction:
     if hasattr(estimator, "predict_proba"):
         shares = concat([_confidence(member, has_margins=False) for member in members])
     if estimator.multilabel_:
-        results = map(features.graph.guarded, (is_chosen.cast(INT64), shares or confidence))
-        return Finished(
-            [
-                Output(*pair, ("N", len(members)))
-                for pair in zip(CLASSIFIER_OUTPUTS, results, strict=True)
-            ]
-        )
+        return several_flags(is_chosen, shares or confidence, len(members))
     if shares is not None:
         shares = predictions.with_complement(shares) if len(members) == 1 else shares
         shares = where((total := shares.sum()).equals(0), 0, shares / total)
@@ -46,21 +39,23 @@ def one_against_rest(estimator: Any, features: Features) -> Prediction:
 
 @predictor("OneVsOneClassifier")
 def one_against_one(estimator: Any, features: Features) -> Prediction:
-    """Each pair has a vote. Their confidences, squeezed to under a third of one, break ties."""
     members = [classify(member, features) for member in estimator.estimators_]
     has_margins = hasattr(estimator.estimators_[0], "decision_function")
-    one_hot = np.eye(len(estimator.classes_))
-    first, second = (
-        one_hot[list(own)]
-        for own in zip(*itertools.combinations(range(len(one_hot)), 2), strict=True)
-    )
+    classes = predictions.as_labels(estimator.classes_)
     won = concat([member.choice.cast(FLOAT64).reshape(0, 1) for member in members])
-    votes = won @ (second - first) + first.sum(axis=0)
-    sure = concat([_confidence(member, has_margins) for member in members]) @ (second - first)
-    y = votes + sure / ((abs(sure) + 1) * 3)
-    decision = y.columns([1]) if len(one_hot) == 2 else y
-    found = Classification.likeliest(estimator.classes_, y, names=CLASSIFIER_OUTPUTS)
-    return _ColumnOfLabels(**vars(replace(found, probabilities=None, decision=decision)))
+    _, y = tally(won, concat([_confidence(m, has_margins) for m in members]), len(classes))
+    decision = y.columns([1]) if len(classes) == 2 else y
+    return _ColumnOfLabels(classes, y.argmax(), None, decision, CLASSIFIER_OUTPUTS)
+
+
+def tally(won: Tensor, confidence: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+    """Each class's votes, and those with under a third of a vote added to break ties.
+
+    For each pair of classes, the operands say whether the second won, and how surely.
+    """
+    first, second = np.eye(classes)[np.transpose([*itertools.combinations(range(classes), 2)])]
+    votes, sure = won @ (second - first) + first.sum(axis=0), confidence @ (second - first)
+    return votes, votes + sure / ((abs(sure) + 1) * 3)
 
 
 class _ColumnOfLabels(Classification):

@@ -164,8 +164,10 @@ def _is_missing(x: Tensor, missing: Any) -> Tensor:
     return x.is_nan() if is_null(missing) else x.equals(missing)
 
 
-def _expm1(x: Tensor) -> Tensor:
-    return where(abs(x) < 1e-5, x + x * x / 2, predictions.exp(x) - 1)
+def expm1(x: Tensor) -> Tensor:
+    """The standard has none. Near 0, where the subtraction would cancel, it is the series."""
+    series = x * (x * (x * (x / 24 + 1 / 6) + 1 / 2) + 1)
+    return where(abs(x) < np.finfo(x.dtype).eps ** 0.2, series, predictions.exp(x) - 1)
 
 
 def _standard(operator: str) -> Callable[[Tensor], Tensor]:
@@ -182,7 +184,7 @@ _UFUNCS: dict[str, Callable[[Tensor], Tensor]] = {
     "cbrt": lambda x: x.apply("Sign") * abs(x).apply("Pow", x.like(1 / 3)),
     "exp2": lambda x: x.like(2).apply("Pow", x),
     "expit": predictions.sigmoid,
-    "expm1": _expm1,
+    "expm1": expm1,
     "isfinite": lambda x: (abs(x) < np.inf).cast(x.dtype),
     "isinf": lambda x: abs(x).equals(np.inf).cast(x.dtype),
     "isnan": lambda x: x.is_nan().cast(x.dtype),
