@@ -33,12 +33,14 @@ class Schema:
     encodings: Mapping[int, Encoding] = field(default_factory=dict)
     reads_values: bool = False  # of a categorical of numbers, where other models read its codes
     absent_is_missing: bool = False  # whether an entry that a sparse matrix lacks is NaN, not 0
+    rounds_integers: bool = False  # whether a matrix of integers passes through float32
 
     def properties(self) -> dict[str, str]:
         rules = {
             "encodings": {place: item._asdict() for place, item in self.encodings.items()},
             "reads_values": self.reads_values,
             "absent_is_missing": self.absent_is_missing,
+            "rounds_integers": self.rounds_integers,
         }
         names = {NAMES: _SEPARATOR.join(self.names)} if self.names else {}
         return names | ({RULES: json.dumps(rules)} if any(rules.values()) else {})

@@ -1,153 +1,169 @@
+"""`from_estimator` and `to_onnx`: their names and shapes, their proof, and what they refuse."""
+
 import pickle
 import sys
 
-import catboost
 import lightgbm
 import numpy as np
+import onnx
 import pandas as pd
 import polars as pl
 import pytest
-import xgboost
-from sklearn import cluster, decomposition, ensemble, linear_model
+from sklearn import cluster, decomposition, ensemble, linear_model, svm
 from sklearn.compose import make_column_transformer
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    SplineTransformer,
+    StandardScaler,
+)
 
 import onnxjit
-from tests.support.models import normal
+from onnxjit import InputError, UnsupportedError, importers
+from onnxjit.importers import trees
+from onnxjit.importers.model import write
+from tests.support.models import peer
+from tests.support.trained import MILD, NUMBERS, assert_agrees, on_peer, orders
 
-pytestmark = pytest.mark.filterwarnings("error:The compiled model")
-
-X = normal(120, 4, dtype=np.float64).round(2)
-FRAME = pd.DataFrame(X, columns=["a b", "c", "d", "e"])
-VALUE = X[:, 0] * 3 + X[:, 1] ** 2
-CLASS = np.digitize(VALUE, [-1, 2])
-QUIET_CATBOOST = {"iterations": 5, "verbose": 0, "allow_writing_files": False, "thread_count": 1}
-LIGHTGBM = {"n_estimators": 5, "verbose": -1, "n_jobs": 1}
-XGBOOST = {"n_estimators": 5, "n_jobs": 1}
-
-
-@pytest.mark.parametrize("rows", [X, FRAME], ids=["array", "frame"])
-@pytest.mark.parametrize(
-    ("estimator", "target"),
-    [
-        (linear_model.LogisticRegression(), np.array(["no", "maybe", "yes"])[CLASS]),
-        (ensemble.GradientBoostingClassifier(n_estimators=5), CLASS > 0),
-        (lightgbm.LGBMClassifier(**LIGHTGBM), CLASS),
-        (xgboost.XGBClassifier(**XGBOOST), CLASS),
-        (catboost.CatBoostClassifier(**QUIET_CATBOOST), CLASS),
-        (make_pipeline(StandardScaler(), lightgbm.LGBMClassifier(**LIGHTGBM)), CLASS),
-    ],
-    ids=["linear", "boosting", "lightgbm", "xgboost", "catboost", "pipeline"],
-)
-def test_classifiers(estimator, target, rows):
-    label, probabilities = onnxjit.from_estimator(estimator.fit(rows, target), rows)(rows)
-    np.testing.assert_array_equal(label, estimator.predict(rows).ravel())
-    np.testing.assert_allclose(probabilities, estimator.predict_proba(rows), atol=1e-5)
-    assert type(probabilities) is np.ndarray
+SEEN, Y = orders(200)
+X, TWO = SEEN[MILD].to_numpy(), np.median(Y) < Y
+CLASSIFIER = [("output_label", (5,)), ("output_probability", (5, 2))]
 
 
 @pytest.mark.parametrize(
-    "estimator",
+    ("estimator", "y", "outputs"),
     [
-        linear_model.Ridge(),
-        lightgbm.LGBMRegressor(**LIGHTGBM),
-        xgboost.XGBRegressor(**XGBOOST),
-        catboost.CatBoostRegressor(**QUIET_CATBOOST),
+        (LogisticRegression(), TWO, CLASSIFIER),
+        (linear_model.Perceptron(), TWO, CLASSIFIER),
+        (svm.SVC(), TWO, CLASSIFIER),
+        (svm.LinearSVC(), TWO, [("label", (5,)), ("probabilities", (5, 1))]),
+        (Ridge(), Y, [("variable", (5, 1))]),
+        (cluster.KMeans(2), None, [("label", (5,)), ("scores", (5, 2))]),
+        (ensemble.IsolationForest(n_estimators=2), None, [("label", (5, 1)), ("scores", (5, 1))]),
+        (decomposition.PCA(2), None, [("variable", (5, 2))]),
     ],
-    ids=lambda estimator: type(estimator).__name__,
+    ids=lambda item: type(item).__name__,
 )
-def test_regressors_keep_their_columns_names(estimator):
-    function = onnxjit.from_estimator(estimator.fit(FRAME, VALUE), FRAME, threads=1)
-    shuffled = FRAME[["e", "c", "a b", "d"]].assign(id="x")
-    got = pickle.loads(pickle.dumps(function))(shuffled).ravel()
-    np.testing.assert_allclose(got, estimator.predict(FRAME), atol=1e-5)
+def test_names_and_shapes_are_those_of_the_usual_converters(estimator, y, outputs):
+    model = write(importers.from_fitted(estimator.fit(X, y))).proto
+    onnx.checker.check_model(model, full_check=True)
+    assert [port.name for port in model.graph.input] == ["X"]
+    pairs = zip(model.graph.output, on_peer(estimator, X[:5]), strict=True)
+    assert [(port.name, y.shape) for port, y in pairs] == outputs
 
 
-def test_boosters():
-    parameters = {"objective": "binary", "verbose": -1, "num_threads": 1}
-    booster = lightgbm.train(parameters, lightgbm.Dataset(X, CLASS > 0), 5)
-    np.testing.assert_allclose(
-        onnxjit.from_estimator(booster, X)(X)[1][:, 1], booster.predict(X), 1e-5
+def test_options_and_names_from_example_rows():
+    model = Ridge().fit(X, Y)
+    function = onnxjit.from_estimator(model, SEEN[MILD], shapes={"N": 7}, threads=1)
+    assert function.inputs[0].shape == (7, 3)
+    assert_agrees(model, X[:7], [pickle.loads(pickle.dumps(function))(SEEN[:7])])
+
+
+@pytest.fixture(scope="module")
+def pipeline():
+    table = SEEN[["u", "note", "v"]].fillna("new").rename(columns={"u": "2nd try", "v": "variable"})
+    steps = (StandardScaler(), ["2nd try", "variable"]), (OneHotEncoder(), ["note"])
+    model = make_pipeline(make_column_transformer(*steps), Ridge()).fit(table.assign(id="x"), Y)
+    return model, table, onnxjit.from_estimator(model)
+
+
+def test_a_pipeline_has_an_input_for_each_column_that_it_reads(pipeline):
+    model, table, function = pipeline
+    assert [port.name for port in function.inputs] == ["_2nd_try", "note", "variable_"]
+    assert_agrees(model, table, [function(pl.from_pandas(table))])
+    first = table.iloc[0].tolist()
+    assert_agrees(
+        model, table[:1], [function(_2nd_try=first[0], note=first[1], variable_=first[2])]
     )
-    matrix = xgboost.DMatrix(FRAME, VALUE)
-    booster = xgboost.train({"nthread": 1}, matrix, 5)
-    got = onnxjit.from_estimator(booster, FRAME)(FRAME).ravel()
-    np.testing.assert_allclose(got, booster.predict(matrix), atol=1e-5)
-    assert booster.feature_names == list(FRAME)
 
 
-def test_transformers_clusters_and_texts():
-    components = decomposition.PCA(2).fit(X)
-    np.testing.assert_allclose(
-        onnxjit.from_estimator(components, X)(X), components.transform(X), atol=1e-5
-    )
-    means = cluster.KMeans(3, random_state=0).fit(X)
-    function = onnxjit.from_estimator(means, X, outputs=["label"], shapes={"N": 7})
-    np.testing.assert_array_equal(function(X[:7]), means.labels_[:7])
-    texts = ["good film", "bad film", "good good plot"]
-    model = make_pipeline(CountVectorizer(), linear_model.LogisticRegression()).fit(
-        texts, [1, 0, 1]
-    )
-    assert onnxjit.from_estimator(model, texts)(texts)[0].tolist() == model.predict(texts).tolist()
+@pytest.mark.parametrize(
+    ("column", "cell", "message"),
+    [
+        ("2nd try", np.nan, "column '2nd try' is missing or infinite where it reaches Ridge"),
+        ("variable", -np.inf, "column 'variable' is infinite where it reaches StandardScaler"),
+        ("note", "worn", "column 'note' holds a category that OneHotEncoder never saw"),
+        ("note", None, "column 'note' holds a category that OneHotEncoder never saw"),
+    ],
+)
+def test_a_row_that_the_estimator_refuses(pipeline, column, cell, message):
+    model, table, function = pipeline
+    table = table.copy()
+    table.loc[[130, 170], column] = cell
+    with pytest.raises(ValueError, match=r"NaN|infinity|unknown"):
+        model.predict(table)
+    with pytest.raises(InputError, match=f"In row 130, {message}"):
+        function(table)
+    with pytest.raises(Exception, match="out of data bounds"):
+        peer(write(importers.from_fitted(model)).proto, *function.arrays(table))
 
 
-@pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
-def test_a_pipeline_of_named_columns(library):
-    city = np.array(["Oslo", "Lima", "Pune"])[CLASS].tolist()
-    age = np.where(X[:, 2] > 1, np.nan, X[:, 3])
-    frame = library.DataFrame({"id": range(120), "home city": city, "age": age, "kids": CLASS})
-    columns = make_column_transformer(
-        (OneHotEncoder(), ["home city"]), (SimpleImputer(), ["age", "kids"])
-    )
-    model = make_pipeline(columns, linear_model.Ridge()).fit(frame, VALUE)
-    function = onnxjit.from_estimator(model, frame)
-    np.testing.assert_allclose(function(frame).ravel(), model.predict(frame), atol=1e-5)
-    record = {"age": age[0], "home city": city[0], "kids": CLASS[0]}
-    np.testing.assert_allclose(function(record).item(), model.predict(frame)[0], atol=1e-5)
+@pytest.fixture(scope="module")
+def booster():
+    return lightgbm.LGBMRegressor(n_estimators=4, verbose=-1, n_jobs=1).fit(SEEN[NUMBERS], Y)
 
 
-def test_what_the_converter_loses_is_counted():
-    model = linear_model.LinearRegression().fit([[2**30], [2**30 + 1]], [0, 1])
-    x = 2**30 + np.array([[0.0], [20], [50], [128]])  # float32 holds only the first and the last
-    worst = r"on 2 of 4 example rows. The worst is row 2: \[0\.\], where predict gives \[50"
-    with pytest.warns(UserWarning, match=worst):
-        onnxjit.from_estimator(model, x)
+@pytest.mark.parametrize(
+    ("field", "spoil", "rows"),
+    [
+        ("threshold", lambda threshold: threshold.astype(np.float32), "were made to check it"),
+        ("threshold", lambda threshold: np.nextafter(threshold, -np.inf), "were made to check it"),
+        ("nan_left", np.logical_not, "with a missing value"),
+    ],
+    ids=["float32", "less than", "missing"],
+)
+def test_a_faulty_import_is_caught_without_example_rows(booster, monkeypatch, field, spoil, rows):
+    total = trees.total
+
+    def faulty(x, forest, targets):
+        spoilt = [trees.Tree(**vars(t) | {field: spoil(getattr(t, field))}) for t in forest]
+        return total(x, spoilt, targets)
+
+    monkeypatch.setattr(trees, "total", faulty)
+    with pytest.raises(UnsupportedError, match=f"cannot be imported exactly.* rows (that )?{rows}"):
+        onnxjit.from_estimator(booster)
 
 
-def test_a_forest_s_missing_values_are_right_or_reported(recwarn):
-    x = np.where(normal(120, 4, seed=1) > 0.8, np.nan, X)
-    forest = ensemble.RandomForestRegressor(5, random_state=0).fit(x, VALUE)
-    wrong = np.abs(onnxjit.from_estimator(forest, x)(x).ravel() - forest.predict(x)) > 1e-3
-    reports = [str(w.message) for w in recwarn if "differs" in str(w.message)]
-    assert len(reports) == wrong.any() and all(f" {wrong.sum()} of 120" in r for r in reports)
+def test_a_subclass_that_answers_otherwise_is_refused():
+    class Clipped(Ridge):
+        def predict(self, x):
+            return super().predict(x).clip(max=3)
+
+    class Strict(ensemble.HistGradientBoostingRegressor):
+        def predict(self, x):
+            return super().predict(np.asarray_chkfinite(x))
+
+    with pytest.raises(UnsupportedError, match=r"differs from it on \d+ of 200 example rows"):
+        onnxjit.from_estimator(Clipped().fit(X, Y), X)
+    with pytest.raises(UnsupportedError, match="refuses rows with a missing value"):
+        onnxjit.from_estimator(Strict(max_iter=2).fit(X, Y))
 
 
-def test_what_cannot_be_converted(monkeypatch):
-    categories = FRAME.assign(c=pd.Categorical(CLASS * 10))
+def test_what_cannot_be_imported(monkeypatch):
+    dates = pd.DataFrame({"day": pd.to_datetime(SEEN["count"], unit="D")})
     for estimator, rows, message in [
         (object(), X, "object is not a model of"),
-        (linear_model.Ridge(), X, "Ridge cannot be converted"),
-        (FunctionTransformer(np.sin).fit(X), X, "cannot be converted"),
-        (linear_model.Ridge().fit(X, VALUE), X[:0], "empty"),
-        (linear_model.Ridge().fit(X, VALUE), X[0], "a dense matrix"),
-        (lightgbm.LGBMRegressor(**LIGHTGBM).fit(categories, VALUE), categories, "into codes"),
+        (Ridge(), X, "Ridge is not fitted"),
+        (lightgbm.LGBMRegressor(), X, "Is it fitted"),
+        (FunctionTransformer(lambda x: x).fit(X), X, "calls <lambda>"),
+        (SplineTransformer().fit(X), X, "SplineTransformer has no converter"),
+        (OneHotEncoder().fit(dates), None, "neither text nor a number"),
+        (Ridge().fit(X, Y), X[:0], "empty"),
+        (Ridge().fit(X, Y), X[0], "a matrix"),
+        (Ridge().fit(X, Y), X[:, :2], "Ridge refuses example_rows"),
     ]:
         with pytest.raises(onnxjit.OnnxJitError, match=message):
             onnxjit.from_estimator(estimator, rows)
     monkeypatch.setitem(sys.modules, "skl2onnx", None)
-    with pytest.raises(onnxjit.UnsupportedError, match=r"onnxjit\[estimators\]"):
-        onnxjit.from_estimator(linear_model.Ridge(), X)
+    with pytest.raises(UnsupportedError, match=r"onnxjit\[estimators\]"):
+        onnxjit.from_estimator(decomposition.PCA().fit(X))
 
 
-def test_xgboost_on_flags_and_categories():
-    flags = FRAME.assign(c=CLASS > 0)
-    model = xgboost.XGBRegressor(**XGBOOST).fit(flags, VALUE)
-    got = onnxjit.from_estimator(model, flags)(flags).ravel()
-    np.testing.assert_allclose(got, model.predict(flags), atol=1e-5)
-    categories = FRAME.assign(c=pd.Categorical(CLASS * 10))
-    model = xgboost.XGBRegressor(**XGBOOST, enable_categorical=True).fit(categories, VALUE)
-    with pytest.raises(onnxjit.UnsupportedError, match="categorical splits"):
-        onnxjit.from_estimator(model, categories)
+def test_to_onnx(booster, tmp_path):
+    booster.booster_.save_model(tmp_path / "model.txt")
+    for model in booster, tmp_path / "model.txt":
+        proto = onnxjit.to_onnx(model)
+        assert_agrees(booster, SEEN[NUMBERS], peer(proto, SEEN[NUMBERS].to_numpy()))
+        assert_agrees(booster, SEEN[NUMBERS], [onnxjit.compile(proto.SerializeToString())(SEEN)])

@@ -20,7 +20,9 @@ from onnxjit.terminal import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="an .onnx file, or a package")
+    parser.add_argument(
+        "model", metavar="MODEL", help="an ONNX file, a booster's file or a package"
+    )
     group = parser.add_argument_group("to print instead").add_mutually_exclusive_group()
     group.add_argument("--plan", action="store_true", help="the compiled steps")
     group.add_argument("--source", action="store_true", help="the kernels' numba source")

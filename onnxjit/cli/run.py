@@ -36,7 +36,7 @@ TRIAL_ROWS = 4
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="an .onnx file, or a package")
+    add("model", metavar="MODEL", help="an ONNX file, a booster's file or a package")
     add("input", metavar="INPUT", help="CSV, Parquet, .npy, a folder of parts or images, or -")
     add("-o", "--output", type=Path, required=True, help="a .csv, .parquet or .npy file")
     add("--keep", type=names, action="extend", default=[], metavar="A,B", help="columns to copy")

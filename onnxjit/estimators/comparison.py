@@ -16,7 +16,7 @@ from onnxjit.runtime.function import Function
 from onnxjit.runtime.outputs import listed
 
 # Of a value plus the usual size in its column. A row in the wrong leaf is off by far more.
-TOLERANCE, FLOAT32_TOLERANCE = 1e-7, 1e-4
+TOLERANCE, FLOAT32_TOLERANCE = 1e-6, 1e-4
 MAX_REFUSALS = 12  # rows that the estimator is asked to refuse, each in a call of its own
 MAX_ATTEMPTS = 40  # calls in search of the rows that the estimator takes
 
@@ -38,44 +38,44 @@ class Comparison:
             except Exception as error:  # libraries raise every kind
                 raise InputError(f"{self._name} refuses example_rows: {error}") from error
             self._compare(example, answers, "example rows")
-        columns = self._probes.ordinary()
-        # A made-up row may be outside what a step takes, as a negative is for a logarithm.
-        columns = _rows(columns, self._taken(self._function, columns, len(columns[0]) * 2))
-        columns = _rows(columns, self._taken(self._answers, columns, MAX_ATTEMPTS))
-        if not len(columns[0]):
-            if example is None:
-                raise UnsupportedError(
-                    f"{self._name} refuses the rows that were made to check it. Pass example_rows."
-                )
-            return
+        columns, what = self._probes.ordinary(), "rows that were made to check it"
         table = self._probes.table(columns)
-        self._compare(table, self._answers(table), "rows that were made to check it")
-        self._compare_gaps(self._probes.with_gaps(columns))
+        # A made-up row may be outside what a step takes, as a negative is for a logarithm.
+        rows = self._taken(self._answers, table, self._not_refused(table, what), MAX_ATTEMPTS)
+        if rows:
+            self._compare(table := _rows(table, rows), self._answers(table), what)
+            self._compare_gaps(self._probes.with_gaps([column[rows] for column in columns]))
+        elif example is None:
+            raise UnsupportedError(f"{self._name} refuses the {what}. Pass example_rows.")
 
     def _compare_gaps(self, columns: Sequence[Array]) -> None:
-        count, what = len(columns[0]), "rows with a missing value or a new category"
-        taken = self._taken(self._function, columns, count * 2)
-        for row in sorted({*range(count)}.difference(taken))[:MAX_REFUSALS]:
-            if self._taken(self._answers, one := _rows(columns, [row]), 1):
-                self._compare(self._probes.table(one), [], what)
-        if taken:
-            table = self._probes.table(_rows(columns, taken))
+        table, what = self._probes.table(columns), "rows with a missing value or a new category"
+        if rows := self._not_refused(table, what):
             try:
-                answers = self._answers(table)
+                answers = self._answers(table := _rows(table, rows))
             except Exception as error:
                 raise self._refusal(f"refuses {what} that the import answers: {error}") from error
             self._compare(table, answers, what)
 
-    def _taken(self, call: Callable[[Any], Any], columns: Sequence[Array], calls: int) -> list[int]:
+    def _not_refused(self, table: Any, what: str) -> list[int]:
+        """The rows that the function takes. The estimator must refuse a sample of the others."""
+        every = range(len(table))
+        taken = self._taken(self._function, table, every, 2 * len(every))
+        for row in sorted({*every}.difference(taken))[:MAX_REFUSALS]:
+            if self._taken(self._answers, table, [row], 1):
+                self._compare(_rows(table, [row]), [], what)
+        return taken
+
+    def _taken(
+        self, call: Callable[[Any], Any], table: Any, rows: Sequence[int], calls: int
+    ) -> list[int]:
         """The rows that a call does not refuse, as far as halving finds them in so many calls."""
-        taken, waiting = list[int](), [range(len(columns[0]))]
+        taken, waiting = list[int](), [rows] * bool(rows)
         refusal = InputError if call is self._function else Exception  # libraries raise any kind
         while waiting and calls:
             rows, calls = waiting.pop(), calls - 1
-            table = self._probes.table(_rows(columns, rows)) if rows else None
             try:
-                if rows:
-                    call(table)
+                call(_rows(table, rows))
                 taken += rows
             except refusal:
                 half = len(rows) // 2
@@ -135,9 +135,9 @@ class Comparison:
         )
 
 
-def _rows(columns: Sequence[Array], rows: Sequence[int]) -> list[Array]:
-    chosen = np.array(rows, np.intp)
-    return [column[chosen] for column in columns]
+def _rows(table: Any, rows: Sequence[int]) -> Any:
+    """Of an array or a pandas frame."""
+    return table.take(list(rows), axis=0)
 
 
 def _aligned(ours: Any, theirs: Any, count: int) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ import numpy as np
 from onnxjit.extras import needs
 from onnxjit.importers.categories import NONE, NULL, is_null
 from onnxjit.importers.inputs import Source
-from onnxjit.ir.types import FLOAT32, STRING, Array
+from onnxjit.ir.types import FLOAT32, INT64, STRING, Array
 
 MAX_ROWS, MIN_ROWS, MAX_CELLS = 400, 24, 200_000
 MAX_GAP_ROWS = 96
@@ -33,7 +33,7 @@ class Probes:
             (source.number, cell)
             for source in self._sources
             if source.dtype is not None and not source.words
-            for cell in [np.nan, *self._unseen(source)]
+            for cell in [*[np.nan] * (source.dtype != INT64), *self._unseen(source)]
         ]
         count = min(self.rows, MAX_GAP_ROWS) if faults else 0
         rows = self._rng.integers(len(columns[0]), size=count)

@@ -124,6 +124,16 @@ class Features:
         ]
         return self.with_columns(places, replace(self, columns=columns))
 
+    def leeway(self, place: int, thresholds: Array) -> float:
+        """How far rounding may set a column apart from the library's own, near these thresholds.
+
+        It matters where thresholds are values from training, which the same rows will meet again.
+        """
+        if self.columns[place].line is not None:
+            return 0.0
+        largest = abs(thresholds[np.isfinite(thresholds)]).max(initial=0)
+        return float(8 * np.finfo(self.pick([place]).dtype).eps * largest)
+
     def subject(self, place: int) -> str:
         """How an error speaks of a column."""
         source = self.columns[place].source

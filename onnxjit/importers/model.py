@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import onnx
@@ -27,6 +26,7 @@ class Model:
     matrix: str | None = "X"  # the name of its input, or None for an input a column
     is_flat: bool = False  # whether it takes a list of texts
     reads_values: bool = False  # of a categorical of numbers, and not its codes
+    rounds_integers: bool = False  # to float32, if a whole matrix is of them
     # The library's own result for some rows, by output and None where it has none. Without this,
     # they are those of scikit-learn's methods.
     answers: Callable[[Any], Sequence[Any]] | None = None
@@ -51,7 +51,7 @@ def write(model: Model, example: Example | None = None) -> Imported:
     try:
         return _write(model, example or Example())
     except NeedsColumns:
-        return _write(dataclasses.replace(model, matrix=None), example or Example())
+        return _write(replace(model, matrix=None), example or Example())
 
 
 def _write(model: Model, example: Example) -> Imported:
@@ -63,8 +63,8 @@ def _write(model: Model, example: Example) -> Imported:
     inputs = Inputs(graph := Graph(), sources, model.matrix, model.is_flat)
     outputs = model.predict(Features.of_inputs(inputs)).outputs()
     ports, schema = inputs.declared(is_named=bool(names))
-    properties = dataclasses.replace(schema, reads_values=model.reads_values).properties()
-    proto = graph.model(ports, [(_declared(y), y.tensor) for y in outputs], properties)
+    schema = replace(schema, reads_values=model.reads_values, rounds_integers=model.rounds_integers)
+    proto = graph.model(ports, [(_declared(y), y.tensor) for y in outputs], schema.properties())
     return Imported(proto, sources, graph.is_approximate)
 
 

@@ -58,7 +58,7 @@ class Function:
         self._names = [port.name for port in inputs]
         self._own_columns = list(map(self.columns.of_input, range(len(inputs))))
         # The types of argument that cannot be tables, and so need no look.
-        self._plain: set[type] = set() if schema.encodings else {ndarray}
+        self._plain: set[type] = set() if schema.encodings or schema.rounds_integers else {ndarray}
         self._plain |= set() if self.columns.is_tabular else {dict, list}
         self._several = outputs_type(tuple(p.name for p in outputs)) if len(outputs) > 1 else None
         # By the layout of the arguments, for those that have shortcuts.

@@ -55,7 +55,8 @@ def _model(file: File, classes: Any) -> Model:
     if not file.trees:
         raise UnsupportedError("it has no trees.")
     is_named = names != [f"Column_{number}" for number in range(width)]
-    return Model(width, names if is_named else (), partial(_predict, file, targets, classes))
+    predict = partial(_predict, file, targets, classes)
+    return Model(width, names if is_named else (), predict, rounds_integers=True)
 
 
 def _objective(file: File) -> tuple[str, dict[str, str]]:

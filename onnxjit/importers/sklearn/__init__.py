@@ -7,6 +7,7 @@ cannot keep track of sparseness, of nulls in text, or of the column that a refus
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -41,8 +42,7 @@ def from_fitted(estimator: Any) -> Model:
     if any(is_a(step, "_VectorizerMixin") for step in readers):
         return Model(1, (), run, is_flat=True)
     if importers.library_of(readers[-1]) not in ("sklearn", None):
-        booster = importers.from_fitted(readers[-1])
-        return Model(booster.width, booster.names, run)
+        return replace(importers.from_fitted(readers[-1]), predict=run, answers=None)
     fitted = next((step for step in readers[::-1] if hasattr(step, "n_features_in_")), None)
     if fitted is None and not is_a(estimator, "IsotonicRegression"):
         raise InputError(f"{type(estimator).__name__} is not fitted.")

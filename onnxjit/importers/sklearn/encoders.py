@@ -52,7 +52,7 @@ def numbering_encoder(step: Any, features: Features) -> Features:
 def bins(step: Any, features: Features) -> Features:
     dtype = features.dtype if step.dtype is None else _float(step.dtype)
     is_ordinal, counts = step.encode == "ordinal", step.n_bins_
-    edges = [own[1:-1] for own in step.bin_edges_]
+    edges = [own[1:-1] - features.leeway(at, own) for at, own in enumerate(step.bin_edges_)]
     features.note_thresholds(np.repeat(range(len(edges)), counts - 1), np.concatenate(edges))
     found = count_edges(validated(step, features, dtype).matrix(dtype), edges)
     if is_ordinal:

@@ -109,8 +109,10 @@ def histogram_boosting(estimator: Any, features: Features) -> Prediction:
         features = _numbered(features, dict(zip(places, lists, strict=True)))
         features = features.pick([*places, *np.flatnonzero(~estimator.is_categorical_)])
         counts = list(map(len, lists))
+    edges = estimator._bin_mapper.bin_thresholds_
+    leeway = np.array([features.leeway(at, own) for at, own in enumerate(edges)])
     members = [
-        _histogram_tree(tree, target, counts)
+        _histogram_tree(tree, target, counts, leeway)
         for iteration in estimator._predictors
         for target, tree in enumerate(iteration)
     ]
@@ -135,14 +137,16 @@ def _numbered(features: Features, categories: dict[int, list[Any]]) -> Features:
     return as_codes(features, texts, "boosting")
 
 
-def _histogram_tree(tree: Any, target: int, counts: Sequence[int]) -> Tree:
+def _histogram_tree(tree: Any, target: int, counts: Sequence[int], leeway: Array) -> Tree:
     nodes, is_leaf = tree.nodes, tree.nodes["is_leaf"] > 0
     sets = {}
     for at in np.flatnonzero((nodes["is_categorical"] > 0) & ~is_leaf):
         codes = trees.members(tree.raw_left_cat_bitsets[nodes["bitset_idx"][at]])
         sets[int(at)] = codes[codes < counts[nodes["feature_idx"][at]]]
-    names = "feature_idx num_threshold left right missing_go_to_left".split()
-    return Tree.of_nodes(is_leaf, [nodes[n] for n in names], nodes["value"][:, None], target, sets)
+    feature = nodes["feature_idx"]
+    threshold = nodes["num_threshold"] + leeway[feature]
+    branches = feature, threshold, nodes["left"], nodes["right"], nodes["missing_go_to_left"]
+    return Tree.of_nodes(is_leaf, branches, nodes["value"][:, None], target, sets)
 
 
 def _boosted(estimator: Any, raw: Tensor, is_second: Tensor) -> Prediction:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from typing import Any
 
 import numpy as np
@@ -27,7 +29,11 @@ def neighbours(estimator: Any, features: Features) -> Prediction:
     points = estimator._fit_X.astype(FLOAT64)
     features.note_typical(points[:64])
     x = validated(estimator, features).matrix(FLOAT64)
-    nearest = _smallest(squared_distances(x, points), count)
+    if estimator._fit_method == "brute":
+        nearest = _smallest(squared_distances(x, points), count)
+    else:  # as scikit-learn's search trees round them, since that decides near ties
+        gaps = [x.columns([at]) - column for at, column in enumerate(points.T)]
+        nearest = _smallest(functools.reduce(operator.add, (gap * gap for gap in gaps)), count)
     targets = np.eye(len(estimator.classes_))[estimator._y] if is_classifier else estimator._y
     targets = np.reshape(targets, (len(points), -1)).astype(FLOAT64)
     if estimator.weights == "uniform":
@@ -52,7 +58,9 @@ def nearest_centre(estimator: Any, features: Features) -> Prediction:
 def to_centres(step: Any, features: Features) -> Features:
     centres = step.cluster_centers_.astype(FLOAT64)
     features.note_typical(centres)
-    features.graph.is_approximate = True  # scikit-learn's own distances lose digits at a large level
+    features.graph.is_approximate = (
+        True  # scikit-learn's own distances lose digits at a large level
+    )
     squares = squared_distances(validated(step, features).matrix(FLOAT64), centres)
     return features.holding(squares.apply("Relu").apply("Sqrt").cast(features.dtype), len(centres))
 

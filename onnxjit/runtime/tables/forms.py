@@ -11,7 +11,7 @@ import numpy as np
 
 from onnxjit import limits
 from onnxjit.errors import InputError
-from onnxjit.ir.types import STRING, Array
+from onnxjit.ir.types import FLOAT32, STRING, Array
 from onnxjit.runtime import binding
 from onnxjit.runtime.tables import frames, names
 from onnxjit.runtime.tables.columns import Columns
@@ -145,9 +145,11 @@ def _rows(columns: Columns, rows: Sequence[Any]) -> Inputs | None:
 
 
 def _array(columns: Columns, array: Array) -> Inputs | None:
-    """A plain matrix is a table only if its columns must be parted or encoded."""
+    """A plain matrix is a table only if its columns must be parted, encoded or rounded."""
     if header := array.dtype.names:
         return _table(columns, Listed(header, [as_column(name, array[name]) for name in header]))
+    if columns.schema.rounds_integers and array.dtype.kind in "iu" and len(columns.ports) == 1:
+        return [binding.convert(columns.ports[0], array.astype(FLOAT32))]
     if len(columns.ports) > 1:
         is_table = bool(columns.schema.names)
     else:

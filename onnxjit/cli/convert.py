@@ -1,0 +1,27 @@
+"""Write a model that LightGBM, XGBoost or CatBoost saved as an ONNX file."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+import onnx
+
+from onnxjit.cli.whole_file import whole_file
+from onnxjit.errors import InputError
+from onnxjit.estimators import to_onnx
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="the library's own file")
+    parser.add_argument("-o", "--output", type=Path, required=True, help="an .onnx file")
+
+
+def main(arguments: argparse.Namespace) -> None:
+    model = to_onnx(arguments.model)
+    if arguments.output.exists() and arguments.output.samefile(arguments.model):
+        raise InputError("The output would replace the model. Choose another name.")
+    if any(map(onnx.external_data_helper.uses_external_data, model.graph.initializer)):
+        raise InputError(f"{arguments.model} is ONNX already, and its weights lie beside it.")
+    with whole_file(arguments.output) as file:
+        file.write(model.SerializeToString())
