@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import onnxjit
-from bench import compare, cpu, energy, prediction, scaling, synthetic, tabular, workloads
+from bench import compare, cpu, energy, frames, prediction, scaling, synthetic, tabular, workloads
 from bench.agreement import disagreement, disagreement_in_scores
 from bench.engines import ENGINES, Engine, Setting
 from bench.prediction import Step, Way
@@ -99,3 +99,9 @@ def test_energy_comes_from_whole_packages_if_they_can_be_read(tmp_path):
 def test_a_wrapped_counter_is_read_again():
     readings = iter([9, 1, 1, 3])
     assert energy.Meter("", lambda: next(readings)).per_call(int, seconds=0) == 2
+
+
+def test_frames_are_timed_beside_the_library(capsys):
+    assert frames.main(["logistic", "--quick"]) == 0
+    name, *cells = capsys.readouterr().out.splitlines()[-1].strip("| ").split(" | ")
+    assert name == "pipeline-logistic" and len(cells) == 3

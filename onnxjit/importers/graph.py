@@ -199,7 +199,8 @@ class Graph:
         kinds = {(node.domain, node.op_type) for node in nodes}
         domains = {"", *(domain for domain, _ in kinds)}
         functions = [body for key, body in self.functions.items() if key in kinds or key[0] != OURS]
-        domains.update(item.domain for body in functions for item in (body, *body.opset_import))
+        for body in functions:
+            domains.update([body.domain, *(entry.domain for entry in body.opset_import)])
         # The newest ai.onnx.ml drops the old tree operators, which other converters still write.
         is_old = any(
             kind.startswith("TreeEnsemble") and kind != "TreeEnsemble" for _, kind in kinds

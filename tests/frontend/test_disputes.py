@@ -63,3 +63,12 @@ def test_an_empty_sequence_leaves_the_state_as_it_was():
     for steps, lengths in (0, None), (2, np.int32([0, 0])):
         got = run_node("LSTM", normal(steps, 2, 1), w, w, None, lengths, h, c, outputs=3)
         assert_same(got, [np.zeros((steps, 1, 2, 1), np.float32), h, c])
+
+
+def test_an_antialiased_resize_keeps_a_nan_in_its_windows():
+    x = np.ones((1, 1, 1, 30), np.float32)
+    x[..., 14] = np.nan
+    options = {"constant": [3], "mode": "linear", "antialias": 1}
+    y = run_node("Resize", x, None, None, np.array([1, 1, 1, 12]), **options).ravel()
+    centres = (np.arange(12) + 0.5) * 2.5 - 0.5
+    np.testing.assert_array_equal(np.isnan(y), abs(centres - 14) < 2.5)
