@@ -22,7 +22,7 @@ from onnxjit.frontend.load import ModelSource, load, with_every_import
 from onnxjit.frontend.model import Model
 from onnxjit.ir.forest import Forest
 from onnxjit.ir.graph import Graph, Value, symbols
-from onnxjit.ir.types import FLOAT32, UNKNOWN, TensorType
+from onnxjit.ir.types import UNKNOWN, TensorType
 from onnxjit.passes.pipeline import optimize
 from onnxjit.ports import Port
 from onnxjit.resources import available_cores
@@ -99,9 +99,10 @@ def build(model: Model, options: Options) -> Function:
     origin = Origin(
         functools.partial(boxes, model.graph), lambda: (unpickle, pickled(model, options))
     )
-    takes_float64 = _takes_float64(graph, inputs)
     ports = inputs, tuple(results)
-    return function(specializer, *ports, model.metadata, schema, takes_float64, origin)
+    return function(
+        specializer, *ports, model.metadata, schema, _forest_inputs(graph, inputs), origin
+    )
 
 
 def pickled(model: Model, options: Options) -> tuple[int, dict[str, Any]]:
@@ -192,12 +193,11 @@ def _port(model: Model, name: str, value: Value) -> Port:
     return Port(name, declared.get(name) if value.type == UNKNOWN else None, None)
 
 
-def _takes_float64(graph: Graph, inputs: Sequence[Port]) -> set[str]:
-    """The float32 inputs that only forests read: their thresholds can absorb a conversion."""
+def _forest_inputs(graph: Graph, inputs: Sequence[Port]) -> set[str]:
+    """Those that a forest reads as they are, so that its thresholds can absorb a conversion."""
     users = graph.users()
     return {
         port.name
-        for port, value in zip(inputs, graph.inputs, strict=True)
-        if port.dtype == FLOAT32 and users[value] and value not in graph.outputs
-        if all(isinstance(node.op, Forest) for node in users[value])
+        for port, value in zip(inputs, graph.inputs, strict=False)
+        if any(isinstance(node.op, Forest) for node in users[value])
     }

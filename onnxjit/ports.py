@@ -13,13 +13,18 @@ class Port:
     """An input or output. A size is an integer or a symbol's name; None is not known in advance.
 
     Strings have the dtype `object`. An input that is not a plain tensor lists its `containers`,
-    outermost first, each "optional", "seq" or "map". `dtype` is then that of what they hold.
+    outermost first, each "optional", "seq" or "map". `dtype` is then that of what they hold, and
+    only an optional tensor has a `shape`.
     """
 
     name: str
     dtype: np.dtype[Any] | None
     shape: tuple[int | str, ...] | None
     containers: tuple[str, ...] = ()
+
+    @property
+    def is_optional(self) -> bool:
+        return self.containers[:1] == ("optional",)
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def main(arguments: argparse.Namespace) -> None:
             draw = _from_file(reader, model)
     else:
         draw = _at_random(arguments, model)
-    is_fixed = any(isinstance((port.shape or [1])[0], int) for port in model.inputs)
+    is_fixed = any(isinstance((port.shape or [1])[0], int) for port in model.columns.ports)
     is_small = sum(x.size for x in draw(1).values()) <= SMALL_ROW
     usual = arguments.rows or ([1, 100, 10_000] if is_small else [1, 8])
     counts = [fixed_rows(model) or 1] if is_fixed else usual
@@ -104,14 +104,14 @@ def _at_random(arguments: argparse.Namespace, model: Function) -> Callable[[int]
             return np.ones(shape, port.dtype)
         return np.asarray(rng.standard_normal(shape), port.dtype)
 
-    return lambda rows: {port.name: array(port, rows) for port in model.inputs}
+    return lambda rows: {port.name: array(port, rows) for port in model.columns.ports}
 
 
 def _from_file(reader: Reader, model: Function) -> Callable[[int], Feed]:
     count, given, _ = next(reader.batches(SAMPLE_ROWS))
     if not count:
         raise InputError("it has no rows.")
-    ports = [replace(p, shape=p.shape and ("N", *p.shape[1:])) for p in model.inputs]
+    ports = [replace(p, shape=p.shape and ("N", *p.shape[1:])) for p in model.columns.ports]
     if tables.is_frame(given):
         arrays = tables.read(tables.Columns(ports, model.columns.schema), given) or []
     else:
@@ -120,7 +120,7 @@ def _from_file(reader: Reader, model: Function) -> Callable[[int], Feed]:
 
     def draw(rows: int) -> Feed:
         picked = list(itertools.islice(order, rows))
-        return {port.name: x[picked] for port, x in zip(model.inputs, arrays, strict=True)}
+        return {port.name: x[picked] for port, x in zip(model.columns.ports, arrays, strict=True)}
 
     return draw
 

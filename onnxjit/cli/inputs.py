@@ -85,5 +85,5 @@ def _lines(text: str) -> int:
 
 
 def fixed_rows(model: Function) -> int | None:
-    leading = (port.shape[0] for port in model.inputs if port.shape)
+    leading = (port.shape[0] for port in model.columns.ports if port.shape)
     return next((max(size, 1) for size in leading if isinstance(size, int)), None)

@@ -49,7 +49,7 @@ def input_ports(model: Model, shapes: Shapes) -> tuple[Port, ...]:
             raise UnsupportedError(
                 f"Input {port.name!r} has the unsupported type {port.type_name}."
             )
-        if port.containers:
+        if port.containers not in ((), ("optional",)):
             ports.append(Port(port.name, port.dtype, None, port.containers))
             continue
         shape = _pin_input(port, whole[port.name]) if port.name in whole else port.shape
@@ -62,7 +62,8 @@ def input_ports(model: Model, shapes: Shapes) -> tuple[Port, ...]:
                 symbols.add(size)
                 size = pinned.get(size, size)
             named.append(size)
-        ports.append(Port(port.name, port.dtype, None if shape is None else tuple(named)))
+        shape = None if shape is None else tuple(named)
+        ports.append(Port(port.name, port.dtype, shape, port.containers))
     _check_names(pinned, "symbolic size", symbols)
     return tuple(ports)
 
@@ -115,13 +116,15 @@ def entry(
     registry.check_supported(nodes, operators, model.name)
     context = Context(operators, strict, itertools.count(1))
     types = {port.name: _type(port) for port in inputs}
-    return Fragment(types, graph.constants, nodes, outputs, context)
+    optional = frozenset(port.name for port in inputs if port.is_optional)
+    return Fragment(types, graph.constants, nodes, outputs, context, optional=optional)
 
 
 def _type(port: Port) -> Type:
-    if port.containers and port.dtype is not None:
+    """For an optional, that of what it holds."""
+    if (containers := port.containers[port.is_optional :]) and port.dtype is not None:
         kinds = {"seq": SEQUENCE, "map": MapType("dict", port.dtype)}
-        return kinds.get(port.containers[0], UNKNOWN)
+        return kinds.get(containers[0], UNKNOWN)
     if port.dtype is None or port.shape is None:
         return UNKNOWN
     shape = (size if isinstance(size, int) else sizes.of(Symbol(size)) for size in port.shape)

@@ -8,8 +8,9 @@ of them the rest becomes two Defers in a row, and their depth grows only as a lo
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ from onnxjit.ir.graph import Graph, Literal, Value, symbols
 from onnxjit.ir.guard import Variant
 from onnxjit.ir.sizes import Bindings, Size, Symbol
 from onnxjit.ir.structure import Defer
-from onnxjit.ir.types import UNKNOWN, TensorType, Type, opaque_type
+from onnxjit.ir.types import NOTHING, UNKNOWN, TensorType, Type, opaque_type
 
 # Cuts nest this deep before the rest is halved. The second half must then learn its operands' sizes
 # from the call, which a model with few cuts is spared.
@@ -56,24 +57,28 @@ class Fragment:
     outputs: Sequence[str]
     context: Context
     cuts: int = 0  # around it. Only after one may a guard depend on contents as well as shapes
+    optional: Set[str] = frozenset()  # the inputs that may be None, or at the end be left out
 
     def lower(self, arrays: Sequence[Any] | None = None, outer: Bindings | None = None) -> Variant:
-        """Lowers for the given call, or else for the likeliest one."""
+        """Lowers for the given call, or else for the likeliest one, which passes no optional."""
         serials = self.context.serials
         if arrays is None:
-            inputs = [Value(kind) for kind in self.inputs.values()]
+            inputs = list(map(Value, self._likely_types()))
             facts = Facts(serials, inputs)
+            facts.guessed = bool(self.optional)
         else:
             bindings = dict(outer or {})
-            pairs = zip(self.inputs.values(), arrays, strict=True)
+            pairs = zip(self.inputs.values(), arrays, strict=False)
             inputs = [Value(_observe(kind, array, bindings, serials)) for kind, array in pairs]
             readable = dict(zip(inputs, arrays, strict=True)) if self.cuts else None
             facts = Facts(serials, inputs, bindings, readable)
         tracer = Tracer(facts, self.context.strict)
         scope = Scope(self.context, tracer, dict(self.literals), arrays is not None, self.cuts)
-        for (name, kind), value in zip(self.inputs.items(), inputs, strict=True):
-            # A call may bring float64 for a float32 input, so that passes can absorb the cast.
-            if isinstance(kind, TensorType):
+        for (name, kind), value in zip_longest(self.inputs.items(), inputs):
+            if value is None:
+                value = nothing(tracer).value
+            elif isinstance(kind, TensorType) and value.type != NOTHING:
+                # A call may bring another type of float, so that passes can absorb the cast.
                 value = Tensor(tracer, value).cast(kind.dtype).value
             scope.names[name] = value
         outputs = scope.lower(
@@ -82,11 +87,22 @@ class Fragment:
         graph = Graph(tuple(inputs), tuple(tracer.nodes), outputs, facts.equalities)
         return Variant(graph, facts.guard())
 
+    def _likely_types(self) -> list[Type]:
+        names = list(self.inputs)
+        while names and names[-1] in self.optional:
+            names.pop()
+        return [NOTHING if name in self.optional else self.inputs[name] for name in names]
+
+
+def nothing(tracer: Tracer) -> Tensor:
+    """An empty optional."""
+    return tracer.host("nothing", lambda: None, [], NOTHING)[0]
+
 
 def _observe(declared: Type, array: Any, bindings: Bindings, serials: Iterator[int]) -> Type:
     """The type of an argument, keeping each declared size that it agrees with."""
     if not isinstance(array, np.ndarray):
-        return opaque_type(array) if declared == UNKNOWN else declared
+        return opaque_type(array) if declared == UNKNOWN or array is None else declared
     shape: list[Size] = []
     for axis, found in enumerate(array.shape):
         if isinstance(declared, TensorType):

@@ -54,6 +54,8 @@ class Guard:
 
     def bind(self, inputs: Sequence[Any], outer: Bindings) -> Bindings | None:
         """The value of every symbol for these inputs, or None if they fail the guard."""
+        if len(inputs) != len(self.types):  # optional inputs at the end may be left out
+            return None
         bindings = dict(outer)
         for kind, array in zip(self.types, inputs, strict=True):
             if not _fits(kind, array, bindings):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from numbers import Real
@@ -22,15 +23,18 @@ _FLOATS = frozenset({float, np.float32, np.float64})
 
 
 def in_order(ports: Sequence[Port], inputs: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
-    """One argument for each port, from positions, keywords, or one mapping of names."""
+    """One argument for each port, from positions, keywords, or one mapping of names.
+
+    Optional inputs at the end that are not given have none.
+    """
     if len(inputs) == 1 and isinstance(inputs[0], Mapping) and _names_inputs(ports, inputs[0]):
         named = {**inputs[0], **named}
         inputs = []
     names = [port.name for port in ports]
     if not inputs and list(named) == names:
-        return list(named.values())
+        return _trimmed(ports, list(named.values()))
     if len(inputs) == len(names) and not named:
-        return list(inputs)
+        return _trimmed(ports, list(inputs))
     rest = names[len(inputs) :]
     if len(inputs) > len(names):
         raise InputError(f"The model takes {len(names)} inputs, {names}, but got {len(inputs)}.")
@@ -38,10 +42,16 @@ def in_order(ports: Sequence[Port], inputs: Sequence[Any], named: Mapping[str, A
         if name not in rest:
             problem = "was given twice" if name in names else "is not in the model"
             raise InputError(f"input {name!r} {problem}. The inputs are {names}.")
-    named = {port.name: None for port in ports if "optional" in port.containers} | dict(named)
+    named = {port.name: None for port in ports if port.is_optional} | dict(named)
     if missing := [name for name in rest if name not in named]:
         raise InputError(f"input {missing[0]!r} is missing. The inputs are {names}.")
-    return [*inputs, *(named[name] for name in rest)]
+    return _trimmed(ports, [*inputs, *(named[name] for name in rest)])
+
+
+def _trimmed(ports: Sequence[Port], given: list[Any]) -> list[Any]:
+    while given and given[-1] is None and ports[len(given) - 1].is_optional:
+        given.pop()
+    return given
 
 
 def _names_inputs(ports: Sequence[Port], given: Mapping[Any, Any]) -> bool:
@@ -51,7 +61,7 @@ def _names_inputs(ports: Sequence[Port], given: Mapping[Any, Any]) -> bool:
     return isinstance(given.get(ports[0].name), Mapping | list)
 
 
-def convert(port: Port, given: Any, keep_float64: bool = False) -> Any:
+def convert(port: Port, given: Any) -> Any:
     if port.containers:
         return _as_container(port, given)
     assert port.dtype is not None
@@ -59,14 +69,13 @@ def convert(port: Port, given: Any, keep_float64: bool = False) -> Any:
     if type(given) is not np.ndarray:
         array = as_array(subject, given, STRING if port.dtype == STRING else None)
     if array.dtype != port.dtype or port.dtype == STRING:
-        dtype = FLOAT64 if keep_float64 and array.dtype == FLOAT64 else port.dtype
-        array = as_type(subject, array, dtype)
+        array = as_type(subject, array, port.dtype)
     return np.asarray(in_shape(port, array), order="C")
 
 
 def _as_container(port: Port, given: Any) -> Any:
     """A new list or dict, so that no output shares anything with the caller's."""
-    kind, inner = port.containers[0], Port(port.name, port.dtype, None, port.containers[1:])
+    kind, inner = port.containers[0], replace(port, containers=port.containers[1:])
     if kind == "optional":
         return None if given is None else convert(inner, given)
     if kind == "seq" and (isinstance(given, list | tuple) or _has_axes(given)):

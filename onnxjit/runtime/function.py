@@ -12,7 +12,7 @@ from onnxjit import limits
 from onnxjit.drawing import Box, draw
 from onnxjit.errors import InputError
 from onnxjit.ir.sizes import show
-from onnxjit.ir.types import Array, dtype_name
+from onnxjit.ir.types import FLOAT32, FLOAT64, Array, dtype_name
 from onnxjit.ports import Metadata, Port
 from onnxjit.runtime import binding, explain, tables
 from onnxjit.runtime.boxes import boxes
@@ -23,6 +23,11 @@ from onnxjit.runtime.recent import remember
 from onnxjit.runtime.segment import Runner
 from onnxjit.schema import Schema
 from onnxjit.terminal import printable
+
+# A forest can read either type of float in place, with kernels that take seconds to compile.
+# Converting this many elements takes about as long, so those kernels wait until it has been done.
+MAX_CONVERTED = 1 << 31
+MIN_IN_PLACE = 1 << 12  # elements of one array. Fewer are always converted, and are not counted
 
 
 class Origin(NamedTuple):
@@ -47,16 +52,18 @@ class Function:
         outputs: tuple[Port, ...],
         metadata: Metadata,
         schema: Schema,
-        takes_float64: Set[str],
+        forest_inputs: Set[str],
         origin: Origin,
     ) -> None:
         self.inputs, self.outputs, self.metadata = inputs, outputs, metadata
         # These two and `arrays` are for the layers above, and no part of the public interface.
         self.specializer, self.columns = specializer, tables.Columns(inputs, schema)
         self._origin = origin
-        self._takes_float64 = takes_float64  # inputs whose conversion the thresholds can absorb
-        self._names = [port.name for port in inputs]
-        self._own_columns = list(map(self.columns.of_input, range(len(inputs))))
+        self._forest_inputs, self._converted = forest_inputs, 0
+        # Every call has the first inputs. The tail is the optional ones after them.
+        self._names = [port.name for port in self.columns.ports]
+        self._tail = inputs[len(self._names) :]
+        self._own_columns = list(map(self.columns.of_input, range(len(self._names))))
         # The types of argument that cannot be tables, and so need no look.
         self._plain: set[type] = set() if schema.encodings or schema.rounds_integers else {ndarray}
         self._plain |= set() if self.columns.is_tabular else {dict, list}
@@ -78,7 +85,7 @@ class Function:
 
     def as_njit(self) -> Callable[..., Any]:
         """The model as a numba function, to call from `@njit` code with no Python in between."""
-        return self.specializer.engine.as_njit(self.specializer, self.inputs)
+        return self.specializer.engine.as_njit(self.specializer, self.columns.ports)
 
     def explain(self) -> str:
         """Each step: whether it is a kernel or runs in Python, how, its results, and its nodes."""
@@ -89,7 +96,7 @@ class Function:
         arrays = self.arrays(*inputs, **named)
         return profile(*self.specializer.select(arrays, {}), arrays)
 
-    def arrays(self, /, *inputs: Any, **named: Any) -> list[Any]:
+    def arrays(self, /, *inputs: Any, **named: Any) -> Sequence[Any]:
         """A call's arguments as its kernels would get them."""
         return self._from_table(inputs, named) or self._convert(self._arguments(inputs, named))
 
@@ -99,8 +106,9 @@ class Function:
             return draw(self._origin.boxes())
         if stage != "compiled":
             raise InputError(f"stage must be 'compiled' or 'onnx', not {stage!r}.")
-        names = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
-        return draw(boxes(self.specializer.variants[-1][1], *names))
+        program = self.specializer.variants[-1][1]
+        ports = self.inputs[: len(program.inputs)], self.outputs
+        return draw(boxes(program, *([port.name for port in own] for own in ports)))
 
     @property
     def source(self) -> str:
@@ -127,30 +135,47 @@ class Function:
                 return self._call(given)  # as an InferenceSession calls
         if not (arrays := self._from_table(inputs, named)):
             return self._call(self._arguments(inputs, named))
+        if len(arrays) > len(self._names):  # the table's rows do not tell the others' shapes
+            return self._runner(arrays)(*arrays)
         if not (run := self._by_table.get(arrays[0].shape)):
             run = remember(self._by_table, arrays[0].shape, self._runner(arrays))
         return run(*arrays)
 
-    def _from_table(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> list[Any] | None:
-        """All the inputs, if the call passes one table."""
+    def _from_table(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any] | None:
+        """All the inputs, if the call passes one table, and perhaps optional inputs by keyword."""
         columns, arrays = self.columns, None
+        if options := named and {p.name: named[p.name] for p in self._tail if p.name in named}:
+            named = {name: x for name, x in named.items() if name not in options}
         if len(inputs) == 1 and not named:
             arrays = tables.read(columns, inputs[0])
         elif not inputs and (columns.schema.names or columns.keywords.issuperset(named)):
             arrays = tables.read(columns, named)
-        return None if arrays is None else [*arrays, *[None] * (len(self.inputs) - len(arrays))]
+        if arrays is None or not options:
+            return arrays
+        given = binding.in_order(self._tail, [], options)
+        return [*arrays, *map(binding.convert, self._tail, given)]
 
     def _arguments(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
-        """One for each input, of which any may have been a table."""
+        """One for each input that is given, of which any may have been a table."""
         given = binding.in_order(self.inputs, inputs, named)
         if self._plain.issuperset(map(type, given)):
             return given
-        pairs = zip(self._own_columns, given, strict=True)
-        return [(tables.read(columns, x) or [x])[0] for columns, x in pairs]
+        pairs = zip(self._own_columns, given, strict=False)
+        read = [(tables.read(columns, x) or [x])[0] for columns, x in pairs]
+        return [*read, *given[len(read) :]]
 
     def _convert(self, given: Sequence[Any]) -> list[Array]:
-        pairs = zip(self.inputs, given, strict=True)
-        return [binding.convert(port, x, port.name in self._takes_float64) for port, x in pairs]
+        is_due = self._converted >= MAX_CONVERTED
+        return [
+            (binding.in_shape if is_due and self._absorbable(port, x) else binding.convert)(port, x)
+            for port, x in zip(self.inputs, given, strict=False)
+        ]
+
+    def _absorbable(self, port: Port, x: Any) -> int:
+        """How many elements a forest could read in place, though they are the other float."""
+        if port.name not in self._forest_inputs or type(x) is not ndarray or x.size < MIN_IN_PLACE:
+            return 0
+        return x.size * ({x.dtype, port.dtype} == {FLOAT32, FLOAT64} and x.flags.c_contiguous)
 
     def _call(self, given: Sequence[Any]) -> Sequence[Any]:
         layout = _layout(given)
@@ -158,11 +183,25 @@ class Function:
             return run(*given)
         arrays = self._convert(given)
         run = self._runner(arrays)
+        before, after = (sum(map(self._absorbable, self.inputs, own)) for own in (given, arrays))
+        if before > after:
+            run = self._counting(run, before - after)
         shortcuts: list[Any] = [*map(binding.shortcut, self.inputs, given, arrays)]
         if all(shortcuts):
             plain = all(convert is asarray for convert in shortcuts)
             remember(self._ready, layout, run if plain else _converting(run, shortcuts))
         return run(*arrays)
+
+    def _counting(self, run: Runner, elements: int) -> Runner:
+        """`run`, for calls that convert so many elements which could be read in place."""
+
+        def counted(*arrays: Any) -> Sequence[Any]:
+            self._converted += elements
+            if self._converted >= MAX_CONVERTED:
+                self._ready = {}  # so that the next call chooses again
+            return run(*arrays)
+
+        return counted
 
     def _runner(self, arrays: Sequence[Any]) -> Runner:
         shapes = tuple((x.shape, x.dtype) if type(x) is ndarray else type(x) for x in arrays)

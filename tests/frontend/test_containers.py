@@ -36,15 +36,39 @@ def test_sequences_in_and_out_share_nothing():
         function(items, 2)
 
 
-def test_an_optional_input_may_be_left_out():
-    text = """(float[N] x, optional(float[N]) z) => (y) {
-        there = OptionalHasElement(z)
-        y = If(there) <
-            then_branch = t () => (a) { got = OptionalGetElement(z) a = Add(x, got) },
-            else_branch = e () => (b) { b = Neg(x) }>
-    }"""
+ADD_OR_NEGATE = """ => (y) {
+    there = OptionalHasElement(z)
+    y = If(there) <
+        then_branch = t () => (a) { got = OptionalGetElement(z) a = Add(x, got) },
+        else_branch = e () => (b) { b = Neg(x) }>
+}"""
+
+
+def test_an_optional_input_that_is_left_out_costs_nothing():
+    function = onnxjit.compile(parse("(float[N] x, optional(float[N]) z)" + ADD_OR_NEGATE))
+    x = normal(4)
+    calls = [function(x), function(x, None), function({"x": x}), function(x=x, z=None)]
+    assert_same(calls, [-x] * 4)
+    assert function.outputs[0].shape == ("N",) and function.explain().count("for inputs") == 1
+    assert_same([function(x, x), function(x, z=x.tolist()), function(x)], [2 * x, 2 * x, -x])
+    assert not host_steps(function) and function.to_dot()
+    with pytest.raises(onnxjit.InputError, match="'z' has shape"):
+        function(x, x[None])
+
+
+def test_an_optional_input_may_come_before_others():
+    function = onnxjit.compile(parse("(optional(float[N]) z, float[N] x)" + ADD_OR_NEGATE))
+    x = normal(4)
+    assert_same([function(x=x), function(None, x), function(x, x)], [-x, -x, 2 * x])
+    assert not host_steps(function)
+
+
+def test_a_model_may_need_its_optional_input():
+    text = "(optional(float[N]) z) => (y) { got = OptionalGetElement(z) y = Neg(got) }"
     function, x = onnxjit.compile(parse(text)), normal(4)
-    assert_same([function(x), function(x, x), function(x, None)], [-x, 2 * x, -x])
+    assert_same([function(x)], [-x])
+    with pytest.raises(onnxjit.InputError, match="its input is empty"):
+        function()
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ import numpy as np
 
 from onnxjit.errors import InputError
 from onnxjit.frontend.facts import Mismatch
-from onnxjit.frontend.lowering import Subgraph
+from onnxjit.frontend.lowering import Subgraph, nothing
 from onnxjit.frontend.ops import shapes
 from onnxjit.frontend.regions import repeat
 from onnxjit.frontend.registry import operator
@@ -163,7 +163,7 @@ def sequence_map(*inputs: Tensor, body: Subgraph, outputs: int, tracer: Tracer) 
 
 @on_host("Optional")
 def optional(x: Tensor | None = None, *, tracer: Tracer) -> Tensor:
-    return x or tracer.host("nothing", lambda: None, [], NOTHING)[0]
+    return x or nothing(tracer)
 
 
 @on_host("OptionalHasElement")

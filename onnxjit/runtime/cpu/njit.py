@@ -41,7 +41,7 @@ _made: dict[tuple[Program, ...], Callable[..., Any]] = {}
 def as_njit(specializer: Specializer, ports: Sequence[Port]) -> Callable[..., Any]:
     _segment(specializer.variants[0][1])
     for port in ports:
-        if port.shape is None or port.dtype is None or not _is_plain(port.dtype):
+        if port.containers or port.shape is None or not _is_plain(port.dtype):
             raise UnsupportedError(
                 f"as_njit() cannot take {port.name!r}: it is no array of numba's."
             )

@@ -38,7 +38,7 @@ class GpuFunction(Function):
         return list(map(returned, results))
 
     def _convert(self, given: Sequence[Any]) -> list[Any]:
-        pairs = zip(self.inputs, given, strict=True)
+        pairs = zip(self.inputs, given, strict=False)
         fetched = (
             self._engine.to_host(self._bind(p, x)) if is_on_device(x) else x for p, x in pairs
         )

@@ -208,3 +208,14 @@ def test_a_session_takes_the_first_provider():
     session = onnxjit.InferenceSession(AFFINE, providers=providers)
     assert session.get_providers() == providers[1:]
     np.testing.assert_array_equal(session.run(None, {"x": normal(1, 4)})[0], affine(normal(1, 4)))
+
+
+def test_an_optional_input_may_be_left_out():
+    text = """(float[N, 4] x, optional(float[N, 4]) z) => (y) {
+        there = OptionalHasElement(z)
+        y = If(there) <
+            then_branch = t () => (a) { got = OptionalGetElement(z) a = Add(x, got) },
+            else_branch = e () => (b) { b = Neg(x) }>
+    }"""
+    function, x = onnxjit.compile(parse(text), device="cuda"), normal(3, 4)
+    np.testing.assert_array_equal([function(x), function(x, z=x)], [-x, 2 * x])
