@@ -27,6 +27,8 @@ class Model:
     is_flat: bool = False  # whether it takes a list of texts
     reads_values: bool = False  # of a categorical of numbers, and not its codes
     rounds_integers: bool = False  # to float32, if a whole matrix is of them
+    # In place of `predict` where it is no step in another, and so may take inputs of its own.
+    predict_alone: Callable[[Features], Prediction] | None = None
     # The library's own result for some rows, by output and None where it has none. Without this,
     # they are those of scikit-learn's methods.
     answers: Callable[[Any], Sequence[Any]] | None = None
@@ -61,7 +63,7 @@ def _write(model: Model, example: Example) -> Imported:
         for at, name in enumerate(names or map(str, range(model.width)))
     ]
     inputs = Inputs(graph := Graph(), sources, model.matrix, model.is_flat)
-    outputs = model.predict(Features.of_inputs(inputs)).outputs()
+    outputs = (model.predict_alone or model.predict)(Features.of_inputs(inputs)).outputs()
     ports, schema = inputs.declared(is_named=bool(names))
     schema = replace(schema, reads_values=model.reads_values, rounds_integers=model.rounds_integers)
     proto = graph.model(ports, [(_declared(y), y.tensor) for y in outputs], schema.properties())

@@ -38,6 +38,8 @@ class Tree:
         children = np.concatenate([self.left, self.right, [-1]])
         if children.max() >= nodes or ~children.min() >= len(self.values):
             raise ValueError("a tree's node has a child that does not exist")
+        if np.bincount(np.append(children[children >= 0], 0)).max() > 1:
+            raise ValueError("a tree reaches a node twice")
 
     @staticmethod
     def of_nodes(

@@ -114,6 +114,7 @@ def _leaf_models(section: Section) -> tuple[Array, ...]:
         return plain, plain, np.zeros(len(plain), INT64), np.zeros(0, INT64), np.zeros(0)
     constant, counts = section.floats("leaf_const"), section.integers("num_features")
     features, weights = section.integers("leaf_features"), section.floats("leaf_coeff")
-    if not (len(plain) == len(constant) == len(counts) and counts.sum() == len(features)):
+    is_counted = counts.min() >= 0 and counts.max() <= counts.sum() == len(features)
+    if not (len(plain) == len(constant) == len(counts) and is_counted):
         raise ValueError("a tree's lists differ in length")
     return plain, constant, counts, features, weights
