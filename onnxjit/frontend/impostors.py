@@ -27,7 +27,13 @@ _KINDS = {
     rb"CBM1": f"a CatBoost model. {_EXPORT}",
     rb"\x93NUMPY": "a NumPy array, and not a model.",
     rb'....\0\0\0\0\{"': f"a safetensors file, which holds only weights. {_EXPORT}",
-    rb"\s*\{(\s*\"|L\0)": f"JSON, such as XGBoost saves. {_EXPORT}",
+    rb"(binf)?.{137}\0{7}(binary|count|multi|rank|reg|survival):": (
+        "in XGBoost's old binary format. Load it in XGBoost 3.0 or earlier, and save it as .json."
+    ),
+    rb'\s*\[\s*\{\s*"nodeid"|booster\[0\]:': (
+        "a dump of XGBoost's trees, which lacks part of the model. Save it with save_model."
+    ),
+    rb"\s*\{(\s*\"|L\0)": f"JSON, but not a model that XGBoost saved. {_EXPORT}",
     rb"[\t\r\n -~\x80-\xff]+\Z": "text. An ONNX model is binary: save it with onnx.save.",
 }
 

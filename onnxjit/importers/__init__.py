@@ -20,6 +20,9 @@ _LIBRARIES = "lightgbm", "xgboost", "catboost", "sklearn"
 # How each library's files begin.
 _FILES = {
     "LightGBM": rb"(\xef\xbb\xbf)?tree\r?\nversion=",
+    # JSON, in which "version" may come first, or else UBJSON.
+    "XGBoost": rb'(\xef\xbb\xbf)?\s*\{\s*("version"\s*:\s*\[[\s\d,]*\]\s*,\s*)?"(learner|Config)"'
+    rb"|\{(L\0{7}|[iU])(\x07learner|\x06Config)",
 }
 # What reading a file that contradicts itself may raise.
 _SYMPTOMS = ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError

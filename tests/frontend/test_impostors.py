@@ -39,7 +39,7 @@ FILES = {
     "tar archive": written(tarred),
     "joblib": written(lambda file: joblib.dump([1, 2], file, compress=3)),
     "NumPy array": written(lambda file: np.save(file, np.ones(3))),
-    "JSON": json.dumps({"learner": {}}).encode(),
+    "JSON": json.dumps({"version": "1.0"}).encode(),
     "text": b"404: Not Found",
 }
 
