@@ -10,7 +10,8 @@ from tests.support.processes import ROOT
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork and a cap on address space")
 @pytest.mark.parametrize(
-    ("trial", "count"), [("valid", 8), ("damaged_graph", 12), ("damaged_operator", 80)]
+    ("trial", "count"),
+    [("valid", 8), ("damaged_graph", 12), ("damaged_operator", 80), ("damaged_booster", 10)],
 )
 def test_no_fault_is_found(trial, count):
     command = [sys.executable, "-m", "tools.fuzz", trial, f"--count={count}", "--minutes=99"]

@@ -69,7 +69,8 @@ def main() -> int:
     if unknown := set(arguments.trials) - TRIALS.keys():
         parser.error(f"there is no trial {unknown.pop()!r}")
     names = arguments.trials or list(TRIALS)
-    standard_cases()  # once, and not in each child
+    if "damaged_operator" in names:
+        standard_cases()  # once, and not in each child
     seeds = range(arguments.seed, arguments.seed + arguments.count)
     trials = ((name, seed) for seed in seeds for name in names)
     end, counts = time.monotonic() + 60 * arguments.minutes, Counter[str]()

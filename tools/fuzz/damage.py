@@ -61,19 +61,19 @@ def standard_cases() -> dict[str, list[Case]]:
 
 def damaged(seed: int, from_standard: bool) -> tuple[bytes, dict[str, Any]]:
     rng = np.random.default_rng([1, seed])
-    case = _pick(rng, _pick(rng, list(standard_cases().values()))) if from_standard else grown(seed)
+    case = pick(rng, pick(rng, list(standard_cases().values()))) if from_standard else grown(seed)
     vandal = _Vandal(rng, onnx.ModelProto.FromString(case.model.SerializeToString()), case.feeds[0])
     vandal.vary()
-    for _ in range(_pick(rng, [1, 1, 2, 3])):
+    for _ in range(pick(rng, [1, 1, 2, 3])):
         with contextlib.suppress(IndexError):  # the model has nothing of that kind
-            _pick(rng, vandal.harms)()
+            pick(rng, vandal.harms)()
     data = bytearray(vandal.model.SerializeToString())
     if rng.random() < 0.1:
         data[rng.integers(len(data))] = rng.integers(256)
     return bytes(data[: rng.integers(len(data))] if rng.random() < 0.01 else data), vandal.feed
 
 
-def _pick(rng: np.random.Generator, choices: Any) -> Any:
+def pick(rng: np.random.Generator, choices: Any) -> Any:
     return choices[int(rng.integers(max(len(choices), 1)))]
 
 
@@ -86,7 +86,7 @@ def _nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
 class _Vandal:
     def __init__(self, rng: np.random.Generator, model: onnx.ModelProto, feed: Any) -> None:
         self.rng, self.model, self.graph, self.feed = rng, model, model.graph, dict(feed)
-        self.pick = functools.partial(_pick, rng)
+        self.pick = functools.partial(pick, rng)
         self.harms = [self.attribute, self.operand] * 4
         self.harms += [self.new_attribute, self.new_attribute, self.wiring, self.declaration]
 

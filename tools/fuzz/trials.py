@@ -14,6 +14,7 @@ from onnxjit.frontend.entry import entry, input_ports
 from onnxjit.frontend.load import ModelSource, load
 from onnxjit.runtime import binding
 from onnxjit.runtime.outputs import listed
+from tools.fuzz import boosters
 from tools.fuzz.damage import damaged
 from tools.fuzz.graphs import peer
 from tools.fuzz.recipes import grown
@@ -45,7 +46,13 @@ def damaged_operator(seed: int) -> None:
     _survives(*damaged(seed, from_standard=True))
 
 
-TRIALS = {trial.__name__: trial for trial in (valid, damaged_graph, damaged_operator)}
+def damaged_booster(seed: int) -> None:
+    _survives(*boosters.damaged(seed))
+
+
+TRIALS = {
+    trial.__name__: trial for trial in (valid, damaged_graph, damaged_operator, damaged_booster)
+}
 
 
 def _survives(model: bytes, feed: dict[str, Any]) -> None:
