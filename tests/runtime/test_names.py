@@ -251,9 +251,9 @@ def test_text_may_stand_for_nulls_and_integers():
         Schema((), {0: Encoding(null="?", spells_integers=True)}).properties().items()
     ):
         model.metadata_props.add(key=key, value=value)
-    function, cells = onnxjit.compile(model), np.array(["a", None, NAN, 7], object)
+    function, cells = onnxjit.compile(model), np.array(["a", None, NAN, 7, True], object)
     for table in cells, cells, {"x": cells}, cells.tolist(), pd.Series(cells):
-        assert function(table).tolist() == ["a", "?", "?", "7"]
+        assert function(table).tolist() == ["a", "?", "?", "7", "1"]
 
 
 def test_sparse_matrices():

@@ -73,7 +73,7 @@ class Field:
         if _is_null(cell):
             return self._rules.none if cell is None and self._rules.none else self._null()
         if self._rules.spells_integers and isinstance(cell, Integral | np.bool_):
-            return str(cell)
+            return str(int(cell))
         boxed = np.empty(1, object)
         boxed[0] = cell
         return binding.as_type(self._subject, boxed, self._dtype)[0]
