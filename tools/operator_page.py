@@ -11,7 +11,7 @@ from onnxjit.frontend.registry import OPERATORS
 
 PAGE = Path(__file__).parent.parent / "docs" / "operators.md"
 MARK = "<!-- `python -m tools.operator_page` writes the rest of this page. -->"
-DOMAINS = "", "ai.onnx.ml", "ai.onnx.preview", "com.microsoft"
+DOMAINS = "", "ai.onnx.ml", "ai.onnx.preview", "com.microsoft", "onnxjit"
 
 
 def rows(domain: str) -> Iterator[str]:

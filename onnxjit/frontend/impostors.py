@@ -24,7 +24,6 @@ _KINDS = {
     rb"....TFL3": f"a TensorFlow Lite model. {_EXPORT}",
     rb"....ORTM": "in onnxruntime's own ORT format. Pass the .onnx file that it was made from.",
     rb"GGUF": f"a GGUF model. {_EXPORT}",
-    rb"CBM1": f"a CatBoost model. {_EXPORT}",
     rb"\x93NUMPY": "a NumPy array, and not a model.",
     rb'....\0\0\0\0\{"': f"a safetensors file, which holds only weights. {_EXPORT}",
     rb"(binf)?.{137}\0{7}(binary|count|multi|rank|reg|survival):": (

@@ -19,6 +19,7 @@ from onnxjit.importers.model import Model, write
 _LIBRARIES = "lightgbm", "xgboost", "catboost", "sklearn"
 # How each library's files begin.
 _FILES = {
+    "CatBoost": rb'CBM1|\s*\{\s*"(ctr_data|features_info)"',
     "LightGBM": rb"(\xef\xbb\xbf)?tree\r?\nversion=",
     # JSON, in which "version" may come first, or else UBJSON.
     "XGBoost": rb'(\xef\xbb\xbf)?\s*\{\s*("version"\s*:\s*\[[\s\d,]*\]\s*,\s*)?"(learner|Config)"'

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from onnxjit.codegen.cpu.chains import Chain
 from onnxjit.codegen.cpu.conv import direct_launch
+from onnxjit.codegen.cpu.counters import counters_launch
 from onnxjit.codegen.cpu.depthwise import depthwise_launch, is_depthwise
 from onnxjit.codegen.cpu.forests import forest_step
 from onnxjit.codegen.cpu.lines import LinesWriter
@@ -23,6 +24,7 @@ from onnxjit.codegen.cpu.winograd import WinogradWriter, patch_side
 from onnxjit.codegen.kernel import Address, Step
 from onnxjit.codegen.placement import Places, part_places, slice_place
 from onnxjit.ir.conv import Conv
+from onnxjit.ir.counters import Counters
 from onnxjit.ir.forest import Forest
 from onnxjit.ir.graph import Node
 from onnxjit.ir.jumps import Jump, Label, Move
@@ -55,6 +57,8 @@ def steps(node: Node, places: Places, strict: bool = False) -> list[Step]:
             return [(direct_launch(node, places),)]
         case Forest():
             return [forest_step(node)]
+        case Counters():
+            return [(counters_launch(node),)]
         case Check(limit):
             return [(indices_launch(node, "check", indices=Address(node.inputs[0]), limit=limit),)]
         case Compact(count):

@@ -13,6 +13,7 @@ from onnxjit.codegen.cuda.source import Launch, Setting
 from onnxjit.codegen.placement import part_places, slice_place
 from onnxjit.ir import sizes
 from onnxjit.ir.builder import read
+from onnxjit.ir.counters import Counters
 from onnxjit.ir.forest import Forest
 from onnxjit.ir.graph import Node
 from onnxjit.ir.jumps import Jump, Label, Move
@@ -21,7 +22,7 @@ from onnxjit.ir.matmul import Product
 from onnxjit.ir.sequential import Accumulate, Compact, Scatter, Sort, Suppress
 from onnxjit.ir.views import Check, Concat, Reshape
 
-WITHOUT_KERNELS = Compact, Scatter, Sort, Suppress
+WITHOUT_KERNELS = Compact, Counters, Scatter, Sort, Suppress
 
 
 def launches(node: Node, setting: Setting) -> list[Launch]:

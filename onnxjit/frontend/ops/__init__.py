@@ -9,6 +9,7 @@ from onnxjit.frontend.ops import (  # noqa: F401
     control,
     conv_transpose,
     convolutions,
+    counters,
     einsum,
     elementwise,
     experimental,
