@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import json
 import re
+import tempfile
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas
 
+import onnxjit
 from tools.fuzz.damage import FLOATS, INTEGERS, pick
 
 ROWS = 120
@@ -21,11 +23,20 @@ JUNK += ["", "c", "7", "-1", "99999999999", "[1,2]", [], [[0]], {}]
 def damaged(seed: int) -> tuple[bytes, dict[str, Any]]:
     rng = np.random.default_rng([2, seed])
     contents = pick(rng, _files(pick(rng, LIBRARIES)))
+    feed = _feed(contents)
     harms = [_bytes, *[_number] * 2 * contents.isascii(), *[_field] * 3 * (contents[:2] == b'{"')]
     harm = pick(rng, harms)
     for _ in range(pick(rng, [1, 1, 2, 3])):
         contents = harm(rng, contents)
-    return contents, {"X": _table()[0].assign(c=np.arange(ROWS) % 9 - 1).to_numpy(np.float32)}
+    return contents, feed
+
+
+def _feed(contents: bytes) -> dict[str, Any]:
+    """One matrix, or else an input for each column."""
+    x, first = _table()[0], onnxjit.to_onnx(contents).graph.input[0].name
+    if first in x:
+        return {name: x[[name]].to_numpy(object if name == "c" else np.float32) for name in x}
+    return {first: x.assign(c=np.arange(ROWS) % 9 - 1).to_numpy(np.float32)}
 
 
 def _lightgbm() -> Iterator[bytes]:
@@ -59,8 +70,28 @@ def _xgboost() -> Iterator[bytes]:
         yield from (bytes(booster.save_raw(form)) for form in ("json", "ubj"))
 
 
+def _catboost() -> Iterator[bytes]:
+    import catboost
+
+    x, y = _table()
+    usual = {"iterations": 3, "depth": 3, "thread_count": 1, "logging_level": "Silent"}
+    usual |= {"allow_writing_files": False, "cat_features": ["c"]}
+    for options, rows, form in (
+        ({"loss_function": "MultiClass", "model_size_reg": 0}, x, "cbm"),
+        ({"grow_policy": "Lossguide", "one_hot_max_size": 6}, x, "cbm"),
+        ({"loss_function": "Poisson", "cat_features": []}, x.assign(c=x.c.cat.codes), "cbm"),
+        ({"one_hot_max_size": 6}, x, "json"),
+    ):
+        model = catboost.CatBoost(usual | options).fit(rows, y)
+        for key in {*model.get_metadata()} - {"class_params"}:  # or they would be most of the file
+            del model.get_metadata()[key]
+        with tempfile.NamedTemporaryFile() as file:
+            model.save_model(file.name, form)
+            yield json.dumps(json.load(file)).encode() if form == "json" else file.read()
+
+
 # Each gives files whose models read the three columns of `_table`.
-LIBRARIES = [_lightgbm, _xgboost]
+LIBRARIES = [_catboost, _lightgbm, _xgboost]
 
 
 @functools.cache
