@@ -177,9 +177,11 @@ class Graph:
 
     def guarded(self, y: Tensor) -> Tensor:
         """`y`, for a result that must not be given for a row that is refused."""
-        for is_bad, reasons in self._refusals:
-            y = self.node("Refuse", [y, is_bad], y.dtype, OURS, reasons=reasons)
-        return y
+        if not self._refusals:
+            return y
+        is_bad = concat([flags for flags, _ in self._refusals])
+        reasons = [reason for _, own in self._refusals for reason in own]
+        return self.node("Refuse", [y, is_bad], y.dtype, OURS, reasons=reasons)
 
     def model(
         self,
