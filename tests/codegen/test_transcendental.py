@@ -35,3 +35,17 @@ def test_gelu_keeps_its_negative_tail():
     x = np.linspace(-12, 12, 100_001, dtype=np.float32)
     got = onnxjit.compile(parse("(float[N] x) => (y) { y = Gelu(x) }"))(x)
     np.testing.assert_allclose(got, x * special.ndtr(x.astype(np.float64)), rtol=3e-5)
+
+
+@pytest.mark.parametrize(("op", "exact"), [("Exp", np.exp), ("Sigmoid", special.expit)])
+def test_units_in_the_last_place_of_float64(op, exact):
+    any_bits = np.random.default_rng(0).integers(1 << 64, size=10_000, dtype=np.uint64)
+    ranges = np.linspace(-750, 750, 100_001), np.linspace(-2, 2, 100_001)
+    x = np.concatenate([any_bits.view(float), *ranges, [np.inf, -np.inf, np.nan]])
+    got = onnxjit.compile(parse(f"(double[N] x) => (y) {{ y = {op}(x) }}"))(x)
+    with np.errstate(all="ignore"):
+        want = exact(x.astype(np.longdouble))
+        rounded = want.astype(float)
+    finite = np.isfinite(rounded)
+    np.testing.assert_array_equal(got[~finite], rounded[~finite])
+    assert (np.abs(got[finite] - want[finite]) / np.spacing(rounded[finite])).max() <= 3

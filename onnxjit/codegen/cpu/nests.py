@@ -130,6 +130,8 @@ def _cost(nest: Nest, extents: list[int], loop: int | None, lanes: int) -> float
             return 1 if not moves else registers if step(part, axis) == 1 else 2.5 * lanes
         if part.op in _FITTED and part.dtype == FLOAT32:
             return _FITTED[part.op] * (registers if moves else 1)
+        if part.op in ("exp", "sigmoid"):
+            return 4 * _FITTED[part.op] * (registers if moves else 0.5)
         if part.op in _LANE_BY_LANE:
             return 30 * (lanes if moves else 1)
         return (part.op != "const") * (registers if moves else 1)

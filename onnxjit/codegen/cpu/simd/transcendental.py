@@ -1,7 +1,7 @@
 """Transcendental functions.
 
-Those that networks use are minimax fits in float32, good to a few units in the last place. All
-others, and everything in float64, call the C library for each lane.
+Those that networks use are minimax fits in float32, good to a few units in the last place. In
+float64, exp and sigmoid sum a Taylor series. All others call the C library for each lane.
 """
 
 from __future__ import annotations
@@ -17,13 +17,16 @@ from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.llvm.arithmetic import integer_remainder, larger, smaller
 from onnxjit.codegen.llvm.builtin import lanewise
 from onnxjit.codegen.llvm.registers import I32, Reg, call, join, pack
-from onnxjit.ir.types import FLOAT32, INT32
+from onnxjit.ir.types import FLOAT32, INT32, INT64
 
 _LN2_HIGH = 0.693359375  # few bits, so that its product with an exponent is exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
+_WIDE_LN2_HIGH, _WIDE_LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_WIDE_ROUNDER = 1.5 * 2**52
 
 # Highest power first.
+_WIDE_EXP = [1 / math.factorial(power) for power in range(13, 1, -1)]  # of (exp(r) - 1 - r) / r**2
 _EXP = 0.0013814602, 0.008368716, 0.04166839, 0.16666521, 0.49999994, 1.0, 1.0
 _LOG = (
     *(-0.07622136, 0.12904713, -0.13242975, 0.14181775, -0.16609077),
@@ -59,9 +62,23 @@ def _polynomial(x: Reg, coefficients: Sequence[float]) -> Reg:
 
 def _exp(x: Reg) -> Reg:
     if x.dtype != FLOAT32:
-        return _library("exp", x)
+        return _wide_exp(x)
     vanishes = x < -104  # kept out of the arithmetic, since underflow is slow on some processors
     return vanishes.select(0, _bounded_exp(vanishes.select(0, smaller(x, x.like(89)))))
+
+
+def _wide_exp(x: Reg) -> Reg:
+    """As `_bounded_exp`, in float64 and for any `x`."""
+    vanishes = x < -746
+    x = vanishes.select(0, smaller(x, x.like(710)))
+    rounded = x.times_plus(math.log2(math.e), _WIDE_ROUNDER)
+    n = rounded - _WIDE_ROUNDER
+    r = n.times_plus(-_WIDE_LN2_LOW, n.times_plus(-_WIDE_LN2_HIGH, x))
+    power = (r * r).times_plus(_polynomial(r, _WIDE_EXP), r) + 1
+    exponent = rounded.view(INT64) - x.like(_WIDE_ROUNDER).view(INT64)
+    for half in exponent >> 1, exponent - (exponent >> 1):
+        power = power * ((half + 1023) << 52).view(x.dtype)
+    return vanishes.select(0, power)
 
 
 def _bounded_exp(x: Reg, halvings: int = 0) -> Reg:
@@ -114,7 +131,7 @@ def _saturating(name: str, fit: Sequence[Sequence[float]], limit: float) -> Call
 @lanewise
 def sigmoid(x: Reg) -> Reg:
     if x.dtype != FLOAT32:
-        small = _library("exp", -abs(x))
+        small = _wide_exp(-abs(x))
         return (x < 0).select(small, 1) / (small + 1)
     # Both sides are scaled down, so that the tiniest results survive the size of exp(-x).
     one = x.like(2.0**-32)
