@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -113,6 +114,13 @@ class Node:
         types = (value.type for value in self.inputs + self.outputs)
         return any(isinstance(kind, TensorType) and kind.dtype == STRING for kind in types)
 
+    @cached_property
+    def symbols(self) -> set[Symbol]:
+        """Kept, since many passes ask, and most of them leave a node as it is."""
+        return _mentioned(self.op) | symbols(
+            *self.inputs, *self.outputs, *self.op.regions().values()
+        )
+
     def reading(self, replacements: Mapping[Value, Value]) -> Node:
         inputs = tuple(replacements.get(value, value) for value in self.inputs)
         return self if inputs == self.inputs else dataclasses.replace(self, inputs=inputs)
@@ -208,17 +216,22 @@ def map_sizes(item: Item, change: Callable[[Size], Size]) -> Item:
 def symbols(*items: Node | Graph | Value) -> set[Symbol]:
     """Every symbol that is mentioned, at any depth."""
     found: set[Symbol] = set()
+    for item in items:
+        if isinstance(item, Value):
+            found |= _mentioned(item if isinstance(item, Sizes) else item.type)
+        elif isinstance(item, Node):
+            found |= item.symbols
+        else:
+            found |= symbols(*item.inputs, *item.outputs, *item.nodes)
+    return found
+
+
+def _mentioned(item: Type | Sizes | Primitive) -> set[Symbol]:
+    found: set[Symbol] = set()
 
     def note(size: Size) -> Size:
         found.update(v for v in sizes.variables(size) if isinstance(v, Symbol))
         return size
 
-    for item in items:
-        if isinstance(item, Value):
-            map_sizes(item if isinstance(item, Sizes) else item.type, note)
-            continue
-        if isinstance(item, Node):
-            map_sizes(item.op, note)
-        inner = item.op.regions().values() if isinstance(item, Node) else item.nodes
-        found |= symbols(*item.inputs, *item.outputs, *inner)
+    map_sizes(item, note)
     return found

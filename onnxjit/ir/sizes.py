@@ -74,8 +74,8 @@ class Poly:
     def __mul__(self, other: Size) -> Size:
         if not isinstance(other, int | Poly):
             return NotImplemented
-        if other == 1:
-            return self
+        if other in (0, 1):
+            return self if other else 0
         return from_terms(
             (tuple(sorted(left + right, key=repr)), a * b)
             for left, a in self.terms.items()
@@ -233,7 +233,11 @@ def substitute(size: Size, values: Mapping[Variable, Size] | Mapping[Symbol, Siz
 
     if (lone := as_atom(size)) is not None:
         return replace(lone)
-    return sum(factor * product(map(replace, atoms)) for atoms, factor in size.terms.items())
+    return from_terms(
+        (new, factor * own)
+        for atoms, factor in size.terms.items()
+        for new, own in terms(product(map(replace, atoms))).items()
+    )
 
 
 def evaluate(size: Size, bindings: Bindings) -> int:
