@@ -32,6 +32,7 @@ class Kernel:
     source: str
     name: str
     pointees: tuple[DType | None, ...]  # for each parameter; None is an int64
+    is_variadic: bool = False  # its last parameter points to all further arguments, as words
 
 
 # An array is a table made at compile time, and a kernel is a routine that another invokes.

@@ -6,7 +6,10 @@ A part of a Concat is written straight into the result, and a slice is read wher
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from operator import sub
 from typing import TypeAlias
 
 from onnxjit.codegen.kernel import Address
@@ -39,6 +42,24 @@ def slice_place(node: Node, places: Places) -> Address | None:
         return None
     whole, corner = place_of(node.inputs[0], places)
     return Address(whole, corner + start)
+
+
+def with_offsets_in_places(node: Node, places: Places) -> tuple[Node, Places]:
+    """Moves a loop's fixed offsets into its pointers, so that like slices share a kernel."""
+    op = node.op
+    assert isinstance(op, Map | Reduce)
+    own, moved = {v: place_of(v, places) for v in node.inputs + node.outputs}, {}
+    accesses = expr.loads(op.body)
+    counts = Counter(node.inputs[access.detail] for access in accesses)
+    for access in accesses:
+        value, indices = node.inputs[access.detail], expr.position(access)
+        if counts[value] == 1 and indices:
+            whole, corner = own[value]
+            starts = [max(sizes.terms(index).get((), 0), 0) for index in indices]
+            steps = zip(starts, sizes.row_major_strides(whole.shape), strict=True)
+            own[value] = Address(whole, corner + sum(start * step for start, step in steps))
+            moved[access] = expr.load(access.detail, access.dtype, map(sub, indices, starts))
+    return replace(node, op=replace(op, body=expr.replace(op.body, moved))), own
 
 
 def find_places(nodes: Sequence[Node], outputs: Sequence[Value]) -> Places:

@@ -9,7 +9,7 @@ import numpy as np
 
 from onnxjit.errors import InputError
 from onnxjit.ir import sizes
-from onnxjit.ir.graph import Primitive, concrete
+from onnxjit.ir.graph import Node, Primitive, concrete
 from onnxjit.ir.sizes import Bindings, Shape, Size
 from onnxjit.ir.types import Array, TensorType, Type
 
@@ -48,6 +48,7 @@ class Check(Primitive):
     limit: Size
     subject: str  # whose indices they are, for the error
     reasons: tuple[str, ...] = ()  # if given, index `limit + k` refuses its row for reason `k`
+    is_assertion: bool = False  # it runs even if nothing reads its indices
 
     def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
         return (inputs[0],)
@@ -73,3 +74,7 @@ class Check(Primitive):
 
     def describe(self) -> str:
         return f"within {self.limit}"
+
+
+def is_assertion(node: Node) -> bool:
+    return isinstance(node.op, Check) and node.op.is_assertion

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from onnxjit.ir.graph import Graph, Node, Value
 from onnxjit.ir.jumps import needs_python
+from onnxjit.ir.views import is_assertion
 
 
 class Kernels(NamedTuple):
@@ -25,7 +26,8 @@ def partition(graph: Graph, lacks: Callable[[Node], bool]) -> Iterator[Kernels |
     def flush() -> Iterator[Kernels | Node]:
         inside = set(kernels)
         made = (value for node in kernels for value in node.outputs)
-        if leaving := [v for v in made if v in results or not inside.issuperset(users[v])]:
+        leaving = [v for v in made if v in results or not inside.issuperset(users[v])]
+        if leaving := leaving or [node.output for node in kernels if is_assertion(node)]:
             yield Kernels(tuple(kernels), sorted(leaving, key=lambda v: results.get(v, 0)))
         yield from waiting
         kernels.clear()

@@ -89,11 +89,11 @@ def _lowered(kernel: Kernel, symbol: str) -> llvm.ModuleRef:
             typing, target, namespace[kernel.name], parameters, numba.int64, flags, {}, library
         )
     (module,) = library.modules
-    _add_entry(module, module.get_global(result.fndesc.llvm_func_name), symbol)
+    _add_entry(module, module.get_global(result.fndesc.llvm_func_name), symbol, kernel.is_variadic)
     return llvm.parse_assembly(str(module))
 
 
-def _add_entry(module: ir.Module, function: ir.Function, symbol: str) -> None:
+def _add_entry(module: ir.Module, function: ir.Function, symbol: str, is_variadic: bool) -> None:
     """Gives every kernel one C signature, whatever its parameters."""
     word = ir.IntType(64)
     kind = ir.FunctionType(word, [*[word] * DIRECT_ARGUMENTS, word.as_pointer()])
@@ -103,10 +103,11 @@ def _add_entry(module: ir.Module, function: ir.Function, symbol: str) -> None:
     builder = ir.IRBuilder(entry.append_basic_block())
     result, exception, *parameters = function.function_type.args  # numba's own convention
     *words, block = entry.args
-    extra = range(len(parameters) - DIRECT_ARGUMENTS)
-    words += [builder.load(builder.gep(block, [word(number)])) for number in extra]
+    extra = [builder.gep(block, [word(n)]) for n in range(len(parameters) - DIRECT_ARGUMENTS)]
+    words += map(builder.load, extra[: len(extra) - is_variadic])
+    words += extra[-1:] * is_variadic
     arguments = [
-        value if wanted == word else builder.inttoptr(value, wanted)
+        value if value.type == wanted else builder.inttoptr(value, wanted)
         for value, wanted in zip(words, parameters, strict=True)
     ]
     returned = builder.alloca(result.pointee)

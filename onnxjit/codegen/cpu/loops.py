@@ -18,7 +18,7 @@ from onnxjit.codegen import render
 from onnxjit.codegen.cpu.lanes import VOCABULARY, LaneRenderer
 from onnxjit.codegen.cpu.nests import Nest, arrange, vectorize
 from onnxjit.codegen.kernel import Address, Launch
-from onnxjit.codegen.placement import Places
+from onnxjit.codegen.placement import Places, with_offsets_in_places
 from onnxjit.codegen.source import Source, View
 from onnxjit.ir import sizes
 from onnxjit.ir.builder import reopen
@@ -32,6 +32,7 @@ PICOSECONDS = 120  # for one instruction
 
 
 def loop_launch(node: Node, places: Places) -> Launch:
+    node, places = with_offsets_in_places(node, places)
     source = Source(VOCABULARY, places)
     nest = nest_of(node, source.view(node.output, "y"), source.view)
     return _alone(source, nest, type(node.op).__name__.lower())

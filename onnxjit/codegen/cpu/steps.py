@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from onnxjit.codegen.cpu.chains import Chain
+from onnxjit.codegen.cpu.concat import concat_launches
 from onnxjit.codegen.cpu.conv import direct_launch
 from onnxjit.codegen.cpu.counters import counters_launch
 from onnxjit.codegen.cpu.depthwise import depthwise_launch, is_depthwise
@@ -22,7 +23,7 @@ from onnxjit.codegen.cpu.sequential import (
 )
 from onnxjit.codegen.cpu.winograd import WinogradWriter, patch_side
 from onnxjit.codegen.kernel import Address, Step
-from onnxjit.codegen.placement import Places, part_places, slice_place
+from onnxjit.codegen.placement import Places, slice_place
 from onnxjit.ir.conv import Conv
 from onnxjit.ir.counters import Counters
 from onnxjit.ir.forest import Forest
@@ -45,8 +46,7 @@ def steps(node: Node, places: Places, strict: bool = False) -> list[Step]:
         case Rows():
             return [(rows_launch(node, places),)]
         case Concat():
-            parts = zip(node.inputs, part_places(node, places), strict=True)
-            return [(copy_launch(x, at, places),) for x, at in parts if places.get(x) != at]
+            return [(launch,) for launch in concat_launches(node, places)]
         case MatMul():
             return [(matmul_launch(node, places),)]
         case Conv() if is_depthwise(node):

@@ -113,11 +113,10 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int) -> Ten
     count = int(facts.value(depth.value).item()) if depth.dtype.kind == "f" else extents(depth)[0]
     facts.require(at_least(count, 0), f"its depth {count} is negative")
     facts.require(equal(values.size, 2), "it needs two values")
-    values = values.reshape(2)
+    values, hot = values.reshape(2), indices.cast(INT64).map(lambda i: where(i < 0, i + count, i))
 
     def element(*at: Size) -> Expr:
-        hot = indices[*at[:axis], *at[axis + 1 :]].cast(INT64)
-        return where(where(hot < 0, hot + count, hot).equals(at[axis]), values[1], values[0])
+        return where(hot[*at[:axis], *at[axis + 1 :]].equals(at[axis]), values[1], values[0])
 
     return indices.tracer.build((*indices.shape[:axis], count, *indices.shape[axis:]), element)
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from onnxjit.errors import ModelError
 from onnxjit.frontend.facts import Mismatch
+from onnxjit.frontend.hashing import look_up
 from onnxjit.frontend.protos import ML
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor
-from onnxjit.ir.expr import Expr, index, where
 from onnxjit.ir.text import Find
 from onnxjit.ir.types import FLOAT32, INT64, STRING, Array
 from onnxjit.ir.views import Check
@@ -45,7 +45,7 @@ def one_hot_encoder(x: Tensor, *, zeros: int, **attributes: Any) -> Tensor:
     found = places(x.cast(INT64) if x.dtype != STRING else x, categories)
     if not zeros:
         subject = f"{tracer.origins[0]} was given an unknown category"
-        found = tracer.apply(Check(len(categories), subject), found)
+        found = tracer.apply(Check(len(categories), subject, is_assertion=True), found)
     return tracer.build(
         (*x.shape, len(categories)), lambda *at: found[at[:-1]].equals(at[-1]).cast(FLOAT32)
     )
@@ -61,35 +61,17 @@ def _listed(attributes: dict[str, Any], name: str) -> Array:
 def _mapped(x: Tensor, keys: Array, values: Array, default: Any) -> Tensor:
     if len(keys) != len(values):
         raise ModelError(f"it has {len(keys)} keys for {len(values)} values.")
-    table = x.tracer.constant(np.concatenate([values, np.ravel(default)[:1].astype(values.dtype)]))
-    return places(x, keys).map(lambda place: table[place])
+    table = np.concatenate([values, np.ravel(default)[:1].astype(values.dtype)])
+    if STRING not in (x.dtype, keys.dtype):
+        return look_up(x, keys, table)
+    found = x.tracer.constant(table)
+    return places(x, keys).map(lambda place: found[place])
 
 
 def places(x: Tensor, keys: Array) -> Tensor:
-    """Where each element last occurs in `keys`, or the number of keys."""
+    """Where each element last occurs in `keys`, or the number of keys. NaN matches every NaN."""
     if (keys.dtype == STRING) != (x.dtype == STRING):
         raise Mismatch(f"its keys are not of the type of its input {x.value.type}")
     if x.dtype != STRING:
-        return _places_of_numbers(x, keys)
+        return look_up(x, keys, np.arange(len(keys) + 1))
     return x.tracer.apply(Find({key: place for place, key in enumerate(keys)}, len(keys)), x)
-
-
-def _places_of_numbers(x: Tensor, keys: Array) -> Tensor:
-    """By binary search, unrolled. A NaN key matches every NaN."""
-    absent = len(keys)
-    distinct, from_end = np.unique(keys[::-1].astype(x.dtype), return_index=True)
-    if not absent:
-        return x.map(lambda _: index(absent))
-    last = absent - 1 - from_end
-    sorted_keys, places = x.tracer.constant(distinct), x.tracer.constant(last)
-    nan_place = int(last[-1]) if distinct[-1] != distinct[-1] else absent
-
-    def find(value: Expr) -> Expr:
-        at, span = index(0), len(distinct)
-        while span > 1:
-            probe = at + span // 2
-            at, span = where(sorted_keys[probe] <= value, probe, at), span - span // 2
-        missed = where(value.differs(value), nan_place, absent)
-        return where(sorted_keys[at].equals(value), places[at], missed)
-
-    return x.map(find)

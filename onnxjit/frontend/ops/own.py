@@ -28,8 +28,8 @@ def refuse(x: Tensor, is_bad: Tensor, *, reasons: Any) -> Tensor:
     first = tracer.fold(
         (rows,), (count,), "max", lambda row, at: where(is_bad[row, at], index(count - at), 0)
     )
-    passed = tracer.apply(Check(1, tracer.origins[0], tuple(reasons[::-1])), first)
-    return tracer.build(x.shape, lambda row, *at: where(passed[row].equals(0), x[row, *at], 0))
+    tracer.apply(Check(1, "Refuse", tuple(reasons[::-1]), is_assertion=True), first)
+    return x
 
 
 @operator("VectorTreeEnsemble", domain=OURS)
