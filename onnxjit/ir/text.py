@@ -37,6 +37,23 @@ class Find(Primitive):
 
 
 @dataclass(frozen=True)
+class FindColumns(Primitive):
+    """The codes of operands with one string a row, side by side. Each has its own Find."""
+
+    finds: tuple[Find, ...]
+
+    def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
+        return (TensorType(INT64, (inputs[0].size, len(inputs))),)
+
+    def evaluate(self, bindings: Bindings, /, *inputs: Array) -> list[Array]:
+        pairs = zip(self.finds, inputs, strict=True)
+        return [np.stack([find.codes(x.flat, x.size) for find, x in pairs], axis=1)]
+
+    def describe(self) -> str:
+        return f"among {sum(len(find.places) for find in self.finds)} strings"
+
+
+@dataclass(frozen=True)
 class Recase(Primitive):
     change: Callable[[str], str]
 

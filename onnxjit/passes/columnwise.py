@@ -56,6 +56,17 @@ def column_step(node: Node | None) -> ColumnStep | None:
     return None
 
 
+def column_pick(node: Node | None) -> tuple[Value, Array] | None:
+    """The matrix whose columns a Map picks, and which it picks."""
+    if node is None or not isinstance(node.op, Map) or len(node.op.shape) != 2:
+        return None
+    body, rows = body_of(node), node.op.shape[:1]
+    if body.op != "load" or body.detail.shape[:-1] != rows or not is_aligned(body, rows):
+        return None
+    columns = per_column(body.args[1], node)
+    return None if columns is None else (body.detail, columns)
+
+
 def whole_source(access: Expr, node: Node) -> Value | None:
     """The value that `access` reads element for element, if it does."""
     shape = node.output.shape

@@ -12,11 +12,16 @@ from onnxjit.ir.printer import show
 from onnxjit.ir.sizes import Symbol
 from onnxjit.ir.verifier import verify
 from onnxjit.passes.channel_scales import fold_channel_scales
+from onnxjit.passes.columns.flags import split_flag_reductions
+from onnxjit.passes.columns.look_ups import one_hot_to_look_ups
+from onnxjit.passes.columns.merging import merge_columns
+from onnxjit.passes.columns.set_tests import one_hot_to_set_tests
 from onnxjit.passes.constants import fold_constants
 from onnxjit.passes.dead_code import remove_dead_code
 from onnxjit.passes.duplicates import remove_duplicates
 from onnxjit.passes.elementwise import fuse_elementwise, fuse_pointwise
 from onnxjit.passes.epilogues import fuse_epilogues
+from onnxjit.passes.finds import merge_finds
 from onnxjit.passes.layout import sink_transposes
 from onnxjit.passes.narrow_products import loop_narrow_products
 from onnxjit.passes.padding import fold_padding
@@ -27,6 +32,7 @@ from onnxjit.passes.sparsity import mark_sparse_products
 from onnxjit.passes.strings import encode_strings
 from onnxjit.passes.text import fuse_text
 from onnxjit.passes.thresholds.absorb import absorb_into_thresholds
+from onnxjit.passes.thresholds.bounds import absorb_into_bounds
 from onnxjit.passes.thresholds.cuts import reduce_to_cuts
 from onnxjit.passes.thresholds.ranks import rank_thresholds
 from onnxjit.passes.thresholds.sets import merge_set_tests
@@ -42,9 +48,17 @@ PASSES: list[Pass] = [
     fold_constants,
     remove_duplicates,
     fuse_text,
+    merge_finds,
+    merge_columns,
     reduce_to_cuts,
     merge_set_tests,
     absorb_into_thresholds,
+    absorb_into_bounds,
+    one_hot_to_set_tests,
+    one_hot_to_look_ups,
+    split_flag_reductions,
+    merge_columns,  # the codes that those have put side by side
+    remove_duplicates,
     rank_thresholds,
     fold_padding,
     fold_scalers,

@@ -1,4 +1,4 @@
-"""Folds a scale for each column into the weights of the product that follows it.
+"""Folds a scale for each column, or a new order of them, into the weights of the next product.
 
     %1 = map { %0[i0, i1] - <offsets>[i1] }        %1 = map { %0[i0, i1] - <offsets>[i1] }
     %2 = map { %1[i0, i1] * <scales>[i1] }         %3 = matmul(%1, <scaled weights>)
@@ -10,10 +10,13 @@ small differences around a large level, and nothing in a model tells how small t
 
 from __future__ import annotations
 
+import numpy as np
+
 from onnxjit.ir.builder import make_node, merged_origins
-from onnxjit.ir.graph import Constant, Graph, Node
+from onnxjit.ir.graph import Constant, Graph, Node, Value
 from onnxjit.ir.matmul import MatMul
-from onnxjit.passes.columnwise import column_step, scaled_weights
+from onnxjit.ir.types import Array
+from onnxjit.passes.columnwise import column_pick, column_step, scaled_weights
 from onnxjit.passes.rewriting import Producers, rewrite
 
 
@@ -27,10 +30,19 @@ def _fold(node: Node, producers: Producers) -> list[Node] | None:
     x, weights = node.inputs
     if not isinstance(weights, Constant) or weights.array.ndim != 2:
         return None
-    step = column_step(producers.get(x))
-    if step is None or step.scale is None:
-        return None
-    if (scaled := scaled_weights(weights.array, step.scale[:, None])) is None:
-        return None
-    origins = merged_origins(producers[x], node)
-    return [make_node(node.op, [step.source, Constant.of(scaled)], origins)]
+    while absorbed := _absorbed(weights.array, producers.get(x)):
+        origins = merged_origins(producers[x], node)
+        x, weights = absorbed[0], Constant.of(absorbed[1])
+        node = make_node(node.op, [x, weights], origins)
+    return [node]
+
+
+def _absorbed(weights: Array, before: Node | None) -> tuple[Value, Array] | None:
+    if (step := column_step(before)) and step.scale is not None:
+        scaled = scaled_weights(weights, step.scale[:, None])
+        return None if scaled is None else (step.source, scaled)
+    if picked := column_pick(before):
+        source, columns = picked
+        if source.shape[1] == len(columns) == len(np.unique(columns)):
+            return source, weights[np.argsort(columns)]
+    return None

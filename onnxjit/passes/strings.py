@@ -30,10 +30,19 @@ from onnxjit.passes.rewriting import Producers, body_of, rewrite
 
 
 def encode_strings(graph: Graph) -> Graph:
-    if not any(map(_has_twin, graph.nodes)):
+    users = graph.users()
+    # An input that only one Find reads needs no shared code, and is quicker with its own table.
+    lone = {users[x][0] for x in graph.inputs if len(users[x]) == 1}
+    nodes = [n for n in graph.nodes if _has_twin(n) and not (isinstance(n.op, Find) and n in lone)]
+    if not nodes:
         return graph
-    words = (word for node in graph.nodes if _has_twin(node) for word in _mentions(node))
-    return remove_dead_code(rewrite(graph, _Encoder(list(dict.fromkeys(words))).rewrite))
+    encoder = _Encoder(list(dict.fromkeys(word for node in nodes for word in _mentions(node))))
+    twinned = {node.output for node in nodes}
+
+    def rule(node: Node, _: Producers) -> list[Node] | None:
+        return encoder.rewrite(node) if twinned.intersection(node.outputs) else None
+
+    return remove_dead_code(rewrite(graph, rule))
 
 
 def _has_twin(node: Node) -> bool:
@@ -59,14 +68,12 @@ class _Encoder:
         self.twins: dict[Value, Value] = {}
         self.closed: set[Value] = set()
 
-    def rewrite(self, node: Node, _: Producers) -> list[Node] | None:
-        if not _has_twin(node):
-            return None
+    def rewrite(self, node: Node) -> list[Node] | None:
         op, builder = node.op, Builder(node.origins)
         if isinstance(op, Find):
-            table = Constant.of(
-                [*(op.places.get(word, op.absent) for word in self.words), op.absent]
-            )
+            places = np.full(len(self.words) + 1, op.absent)
+            places[self.find.codes(op.places, len(op.places))] = list(op.places.values())
+            table = Constant.of(places)
             codes = self._twin(node.inputs[0], builder)
             builder.map(codes.shape, read(table, [read(codes, sizes.axes(len(codes.shape)))]))
             return builder.nodes

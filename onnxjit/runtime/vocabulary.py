@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from onnxjit.ir.graph import Primitive
-from onnxjit.ir.text import Find, Split
+from onnxjit.ir.text import Find, FindColumns, Split
 from onnxjit.runtime.program import HostStage, Program, Specializer
 
 
@@ -22,6 +22,8 @@ def vocabulary(specializer: Specializer) -> Vocabulary:
     for op in _host_steps(specializer.variants[-1][1]):
         if isinstance(op, Find):
             found.categories.update(op.places)
+        elif isinstance(op, FindColumns):
+            found.categories.update(*(find.places for find in op.finds))
         elif isinstance(op, Split) and op.find:
             found.tokens.update(op.find.places)
     return found

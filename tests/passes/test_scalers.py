@@ -58,3 +58,10 @@ def test_strict_precision_keeps_the_scale():
         graph = lowered(model)
         graph = optimize(graph, symbols(*graph.inputs), strict)
         assert show(graph).count(" * ") == 1 + strict
+
+
+@pytest.mark.parametrize(("columns", "count"), [([2, 0, 3, 1], 1), ([2, 0, 2, 1], 2)])
+def test_a_new_order_of_the_columns_folds(columns, count):
+    text = "(float[N, 4] x) => (y) { p = Gather<axis = 1>(x, columns) y = MatMul(p, w) }"
+    model = parse(text, columns=columns, w=normal(4, 3))
+    assert len(after(fold_scalers, model, normal(5, 4), rtol=1e-6).nodes) == count

@@ -20,6 +20,11 @@ def test_strings_are_coded_where_they_enter():
     assert kinds(graph)[:3] == ["Find", "Find", "Concat"] and not strings_made(graph)
 
 
+def test_an_input_with_one_reader_keeps_its_own_table():
+    model = parse(f"(string[N, 1] p) => (y) {{ y = {ENCODER}(p) }}")
+    assert kinds(after(encode_strings, model, WORDS)) == ["Find", "Map"]
+
+
 def test_unknown_strings_are_compared_as_strings():
     model = parse("(string[N, 1] p, string[N, 1] q) => (y) { y = Equal(p, q) }")
     assert kinds(after(encode_strings, model, WORDS, WORDS[[0, 0, 3, 3]])) == ["Map"]

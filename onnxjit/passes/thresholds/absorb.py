@@ -25,8 +25,8 @@ from onnxjit.ir.graph import Graph, Node, Value
 from onnxjit.ir.loops import Map
 from onnxjit.ir.scalars import convert
 from onnxjit.ir.types import FLOAT32, Array, DType
-from onnxjit.passes.columnwise import column_step, per_column, whole_source
-from onnxjit.passes.rewriting import Producers, body_of, is_aligned, rewrite
+from onnxjit.passes.columnwise import column_pick, column_step, whole_source
+from onnxjit.passes.rewriting import Producers, body_of, rewrite
 
 Step = Callable[[Array, Array], Array]  # from values and their features to new values
 
@@ -58,12 +58,10 @@ def _absorb(forest: Forest, before: Node) -> tuple[Forest, Value] | None:
         if body.dtype == forest.tests.dtype == FLOAT32:
             return forest, source
         return _through(forest, lambda x, _: convert(x, body.dtype), source.dtype), source
-    rows = before.op.shape[:1]
-    if body.op == "load" and body.detail.shape[:-1] == rows and is_aligned(body, rows):
-        columns = per_column(body.args[1], before)
-        if columns is not None:
-            trees = dataclasses.replace(forest.trees, feature=columns[forest.trees.feature])
-            return dataclasses.replace(forest, trees=trees), body.detail
+    if picked := column_pick(before):
+        source, columns = picked
+        trees = dataclasses.replace(forest.trees, feature=columns[forest.trees.feature])
+        return dataclasses.replace(forest, trees=trees), source
     return None
 
 
@@ -75,9 +73,9 @@ def _through(forest: Forest, step: Step, dtype: DType) -> Forest:
     def as_read(x: Array, features: Array) -> Array:
         return step(x, features).astype(tests.dtype)
 
-    cut, reversed_ = _preimage(as_read, dtype, tests.cut, trees.feature)
+    cut, reversed_ = preimage(as_read, dtype, tests.cut, trees.feature)
     low, high = (
-        _preimage(as_read, dtype, bound, trees.feature[tests.owner])[0]
+        preimage(as_read, dtype, bound, trees.feature[tests.owner])[0]
         for bound in (tests.low, tests.high)
     )
     return dataclasses.replace(
@@ -87,7 +85,7 @@ def _through(forest: Forest, step: Step, dtype: DType) -> Forest:
     )
 
 
-def _preimage(step: Step, dtype: DType, cuts: Array, features: Array) -> tuple[Array, Array]:
+def preimage(step: Step, dtype: DType, cuts: Array, features: Array) -> tuple[Array, Array]:
     """The cuts on `x` that part it as `cuts` part `step(x)`, and whether the sides trade places."""
     infinity = ordinals.infinity(dtype)
     with np.errstate(all="ignore"):

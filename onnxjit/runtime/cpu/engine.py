@@ -13,7 +13,7 @@ from onnxjit.codegen.cpu import jit
 from onnxjit.codegen.kernel import Kernel
 from onnxjit.ir.graph import Node, Primitive, Value
 from onnxjit.ir.sizes import Bindings
-from onnxjit.ir.text import Find
+from onnxjit.ir.text import Find, FindColumns
 from onnxjit.ir.types import INT64, Array
 from onnxjit.ports import Port
 from onnxjit.runtime.cpu import lookup, native
@@ -43,13 +43,16 @@ class CpuEngine(Engine):
         return CpuSegment(nodes, outputs, self)
 
     def evaluator(self, op: Primitive) -> Callable[..., Sequence[Any]]:
-        if not isinstance(op, Find):
+        if not isinstance(op, Find | FindColumns):
             return op.evaluate
-        find, places = builtin_method(self._entry(lookup, "find"), op.absent), op.places
+        finds = op.finds if isinstance(op, FindColumns) else (op,)
+        tables, count = tuple(x for own in finds for x in (own.places, own.absent)), len(finds)
+        find, is_lone = builtin_method(self._entry(lookup, "find"), 0), isinstance(op, Find)
 
-        def evaluate(bindings: Bindings, strings: Array) -> list[Array]:
-            codes = np.empty(strings.shape, INT64)
-            find(places, (strings.ravel(), codes), codes.size)
+        def evaluate(bindings: Bindings, *columns: Array) -> list[Array]:
+            rows = columns[0].size
+            codes = np.empty(columns[0].shape if is_lone else (rows, count), INT64)
+            find(tables, (codes, *map(np.ascontiguousarray, columns)), rows, count)
             return [codes]
 
         return evaluate

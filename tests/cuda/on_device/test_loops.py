@@ -4,6 +4,7 @@ import pytest
 from onnxjit.codegen.cuda import loops
 from tests.support.gpu import assert_matches_cpu, every_scalar_function, several_kinds_of_step
 from tests.support.models import normal, parse, single
+from tests.support.tables import Pipeline
 
 
 @pytest.fixture(autouse=True)
@@ -107,3 +108,10 @@ def test_resize(mode):
 @pytest.mark.parametrize("case", list(several_kinds_of_step()))
 def test_other_steps(case):
     assert "host" not in assert_matches_cpu(*case).explain()
+
+
+def test_categories_are_looked_up():
+    p = Pipeline(rows=5)
+    hot = [p.one_hot(3 + n, is_text=n < 2, zeros=n % 2) for n in range(4)]
+    p.node("MatMul", p.join(p.number(), *hot), p.normal(19, 2))
+    assert_matches_cpu(p.model(), *p.inputs)
