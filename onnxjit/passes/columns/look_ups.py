@@ -56,7 +56,7 @@ def _looked_up(hot: OneHot, weights: Array, writer: TableWriter) -> Value | None
     if int(counts.sum()) * weights.shape[1] > 2 * weights.size + MAX_SPARE:
         return None
     with np.errstate(all="ignore"):
-        each = (OneHot(*(field[own] for field in hot)) for own in np.split(order, firsts[1:]))
+        each = map(hot.pick, np.split(order, firsts[1:]))
         sums = Constant.of(np.vstack([_sums(own, weights) for own in each]).astype(weights.dtype))
 
     code, starts = writer.cells(codes), np.cumsum(counts) - counts

@@ -28,6 +28,9 @@ class OneHot(NamedTuple):
     on: Array
     off: Array
 
+    def pick(self, columns: Array) -> OneHot:
+        return OneHot(*(field[columns] for field in self))
+
 
 def maybe_one_hot(graph: Graph) -> set[Value]:
     """The tables that follow from a comparison of integers. No other is worth describing."""

@@ -22,6 +22,9 @@ from onnxjit.passes.columns.one_hot import OneHot, maybe_one_hot, split_one_hot
 from onnxjit.passes.columns.writer import TableWriter
 from onnxjit.passes.dead_code import remove_dead_code
 from onnxjit.passes.rewriting import Producers, rewrite
+from onnxjit.passes.thresholds.ranks import MOST_LEAVES
+
+MAX_BUILT = 128  # columns, each of which the average tree tests
 
 
 def one_hot_to_set_tests(graph: Graph) -> Graph:
@@ -31,11 +34,14 @@ def one_hot_to_set_tests(graph: Graph) -> Graph:
         if not isinstance(node.op, Forest) or (x := node.inputs[0]) not in candidates:
             return None
         forest, feature = node.op, node.op.trees.feature
-        hot, others = split_one_hot(tables.describe(x, producers), tables.sources)
+        table = tables.describe(x, producers)
+        hot, others = split_one_hot(table, tables.sources)
         if hot is None or not feature.size:
             return None
-        hot = OneHot(*(field[np.isin(hot.places, feature)] for field in hot))
+        built = _worth_building(forest, hot)
+        others += [group.pick(np.isin(group.places, built)) for group in table]
         others = [group for group in others if np.isin(group.places, feature).any()]
+        hot = hot.pick(np.isin(hot.places, np.setdiff1d(feature, built)))
         codes, code = np.unique(hot.code, return_inverse=True)
 
         writer = TableWriter(node, tables.sources)
@@ -53,6 +59,16 @@ def one_hot_to_set_tests(graph: Graph) -> Graph:
         return writer.nodes
 
     return remove_dead_code(rewrite(graph, rule))
+
+
+def _worth_building(forest: Forest, hot: OneHot) -> Array:
+    """The most tested columns of trees that are walked, where a set test takes two steps."""
+    trees = forest.trees
+    if forest.leaf_counts(MOST_LEAVES + 1)[trees.roots].max() <= MOST_LEAVES:
+        return hot.places[:0]
+    places, tests = np.unique(trees.feature[np.isin(trees.feature, hot.places)], return_counts=True)
+    chosen = np.argsort(-tests, kind="stable")[:MAX_BUILT]
+    return places[chosen[tests[chosen] >= len(trees.roots)]]
 
 
 def _on_codes(forest: Forest, hot: OneHot, column: Array) -> tuple[Trees, Cuts]:

@@ -3,7 +3,7 @@ import pytest
 
 import onnxjit
 from onnxjit.passes.columns.look_ups import one_hot_to_look_ups
-from onnxjit.passes.columns.set_tests import one_hot_to_set_tests
+from onnxjit.passes.columns.set_tests import MAX_BUILT, one_hot_to_set_tests
 from tests.support import forests
 from tests.support.models import assert_matches_peer, assert_same, lowered, optimized
 from tests.support.passes import after
@@ -51,11 +51,11 @@ def features(encoding, step, count):
     return p, STEPS[step](p, p.join(p.number(), hot, p.number()), count + 2)
 
 
-def add_forest(p, x, columns):
+def add_forest(p, x, columns, count=30, leaves=6):
     modes, values = ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"], [0.0, 1.0, 0.5, -0.5, 2.0]
     trees = [
-        forests.grow(p.random, 6, len(columns), modes, values, lambda: {0: p.random.random()})
-        for _ in range(30)
+        forests.grow(p.random, leaves, len(columns), modes, values, lambda: {0: p.random.random()})
+        for _ in range(count)
     ]
     for branch in (n for t in trees for n in forests.numbered(t) if isinstance(n, forests.Branch)):
         branch.feature = columns[branch.feature]
@@ -75,6 +75,12 @@ def test_a_forest_that_reads_one_kind_of_column(columns):
     p, x = features(by_comparison, "none", 20)
     add_forest(p, x, columns)
     assert widest(after(one_hot_to_set_tests, p.model(), *p.inputs)) <= 2
+
+
+def test_deep_trees_get_a_bounded_number_of_columns():
+    p, x = features(by_comparison, "scaler", 400)
+    add_forest(p, x, [*range(6), *range(402)], count=2, leaves=600)
+    assert 100 < widest(after(one_hot_to_set_tests, p.model(), *p.inputs)) <= MAX_BUILT + 4
 
 
 @pytest.mark.parametrize("step", STEPS)
