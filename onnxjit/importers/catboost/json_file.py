@@ -41,7 +41,7 @@ def read(contents: bytes) -> File:
         [*map(_symmetric, model.get("oblivious_trees", [])), *map(_nested, model.get("trees", []))],
         float(scale),
         np.array(bias or 0, FLOAT64).ravel(),
-        model.get("model_info", {}),
+        model.get("model_info") or {},
     )
 
 
