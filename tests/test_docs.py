@@ -4,11 +4,12 @@ import re
 import shlex
 from pathlib import Path
 
+import lightgbm
 import onnx
 import pytest
 
 from onnxjit.cli import main, timing
-from tests.support.models import parse
+from tests.support.models import normal, parse
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -24,7 +25,9 @@ def an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", ["tables.md", "numba.md", "packages.md", "clusters.md"])
+@pytest.mark.parametrize(
+    "page", ["estimators.md", "tables.md", "numba.md", "packages.md", "clusters.md"]
+)
 def test_python_examples(page):
     """Spark's is left out, since it needs Java and 400 MB."""
     code = "\n".join(block for block in blocks(page, "python") if "pyspark" not in block)
@@ -41,6 +44,8 @@ def test_the_onnxruntime_example():
 def test_command_line_examples(monkeypatch):
     monkeypatch.setattr(timing, "TURN_SECONDS", 0.001)
     onnx.save(parse("(float[N, 1] age) => (y) { y = Neg(age) }"), "model.onnx")
+    booster = lightgbm.train({"verbose": -1}, lightgbm.Dataset(normal(50, 1), normal(50)), 1)
+    booster.save_model("model.txt")
     Path("people.csv").write_text("id,age\n7,41\n")
     for line in "".join(blocks("command-line.md", "sh")).splitlines():
         assert main(shlex.split(line, comments=True)[1:]) == 0

@@ -43,8 +43,9 @@ class Classification:
 
     def label(self) -> Tensor:
         choice = self.choice.graph.guarded(self.choice)
-        is_plain = self.classes.dtype == INT64 and (self.classes == range(len(self.classes))).all()
-        return choice if is_plain else choice.take(self.classes)
+        if self.classes.tolist() == list(range(len(self.classes))):  # as False and True are
+            return choice.cast(self.classes.dtype)
+        return choice.take(self.classes)
 
     def scores(self) -> Tensor:
         """A column for each class: probabilities, or else raw scores."""

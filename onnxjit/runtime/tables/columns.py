@@ -12,10 +12,10 @@ from onnxjit.ports import Port
 from onnxjit.runtime.recent import remember
 from onnxjit.runtime.tables import names
 from onnxjit.runtime.tables.fields import Field
-from onnxjit.runtime.tables.readers import ColumnsReader, MatrixReader, Reader, picker
+from onnxjit.runtime.tables.readers import ColumnsReader, MatrixReader, Reader
 from onnxjit.schema import Encoding, Schema
 
-MAX_HEADERS = 32
+MAX_HEADERS = 64
 
 
 class CellType(NamedTuple):
@@ -37,7 +37,6 @@ class Columns:
         # Empty if nothing but their order tells the columns apart.
         self.names = schema.names or tuple(port.name for port in ports if self.by_input)
         self.width = len(ports) if self.by_input else _width(ports) or len(self.names) or None
-        self.pick = picker(self.names)
         self.fixed = [at for at, port in enumerate(ports) if _has_fixed_rows(port)]
         self._readers: dict[tuple[Hashable, ...], Reader] = {}
 

@@ -46,14 +46,15 @@ class Field:
         self._subject, self._dtype, self._rules = f"column {name!r}", dtype, rules
         self._codes = None if rules.categories is None else _numbered(rules.categories)
         self._kinds = {isinstance(item, str) for item in rules.categories or ()}
-        self._reads_values = reads_values or dtype == STRING or self._codes is not None
+        self._is_text = dtype == STRING
+        self._reads_values = reads_values or self._is_text or self._codes is not None
         self.is_plain = dtype.kind == "f" and self._codes is None
 
     def column(self, column: Column) -> Array:
         if isinstance(column, np.ndarray):
             if column.dtype.kind in "OUT":
                 return self._cells(column.tolist())
-            if self._codes is None and self._dtype != STRING:
+            if self._codes is None and not self._is_text:
                 return self._numbers(column)
             distinct, codes = np.unique(column, return_inverse=True)
             column = Cells(distinct.tolist() if column.dtype.kind in "biuf" else [*distinct], codes)
@@ -67,8 +68,9 @@ class Field:
 
     def cell(self, cell: Any) -> Any:
         if self._codes is not None:
-            return self._code(cell)
-        if isinstance(cell, str) and self._dtype == STRING:
+            known = self._codes.get(cell) if type(cell) is str else None
+            return self._code(cell) if known is None else known
+        if self._is_text and isinstance(cell, str):
             return cell
         if _is_null(cell):
             return self._rules.none if cell is None and self._rules.none else self._null()
@@ -79,12 +81,14 @@ class Field:
         return binding.as_type(self._subject, boxed, self._dtype)[0]
 
     def _cells(self, cells: Sequence[Any]) -> Array:
-        types = set(map(type, cells))
-        if self._codes is not None and types <= {str, int}:
-            with suppress(KeyError):
+        """In one step if all are ordinary, and otherwise each on its own."""
+        with suppress(KeyError, OverflowError, TypeError):
+            if self._codes is not None:
                 return np.fromiter(map(self._codes.__getitem__, cells), self._dtype, len(cells))
-        elif types <= (PLAIN if self.is_plain else {str} if self._dtype == STRING else set()):
-            with suppress(OverflowError):
+            if self._is_text:
+                "".join(cells)  # the quickest way to have Python check them all
+                return np.fromiter(cells, STRING, len(cells))
+            if self.is_plain and PLAIN.issuperset(map(type, cells)):
                 return np.array(cells, self._dtype)
         return np.array(list(map(self.cell, cells)), self._dtype)
 

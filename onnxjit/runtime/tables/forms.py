@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +20,7 @@ from onnxjit.runtime.tables.records import Listed, Records, as_column, as_record
 Inputs: TypeAlias = Sequence[Array]
 
 _CELLS = PLAIN | {str}
+_MAPPINGS = dict, Mapping  # the first is far quicker to test for
 
 
 def read(columns: Columns, given: Any) -> Inputs | None:
@@ -33,12 +33,12 @@ def read(columns: Columns, given: Any) -> Inputs | None:
 
 
 def _read(columns: Columns, given: Any) -> Inputs | None:
+    if columns.is_tabular and isinstance(given, _MAPPINGS):
+        return None if _holds_inputs(columns, given) else _mapping(columns, given)
     if frames.is_frame(given):
         return _table(columns, frames.as_table(given))
     if not columns.is_tabular:
         return None
-    if isinstance(given, Mapping):
-        return None if _holds_inputs(columns, given) else _mapping(columns, given)
     if isinstance(given, np.ndarray):
         return _array(columns, given)
     if hasattr(given, "tocoo") and len(columns.ports) == 1:
@@ -65,7 +65,7 @@ def _holds_inputs(columns: Columns, given: Mapping[Any, Any]) -> bool:
         return not (columns.keywords.isdisjoint(given) and all(map(_is_flat, values)))
     if not columns.by_input or len(given) != len(columns.ports):
         return True
-    if _CELLS.issuperset(map(type, values)) or all(map(is_cell, values)):
+    if _are_cells(values):
         return False
     is_listed = all(isinstance(item, list) and item and is_cell(item[0]) for item in values)
     return not is_listed or len(set(map(len, values))) > 1
@@ -103,23 +103,17 @@ def _as_record(columns: Columns, given: Any) -> Mapping[Any, Any] | None:
 
 def _mapping(columns: Columns, given: Mapping[Any, Any]) -> Inputs:
     """One record, or a column for each name."""
-    header, cells = _wanted(columns, given)
-    if _CELLS.issuperset(map(type, cells)) or all(map(is_cell, cells)):
-        return columns.reader(header).record(cells)
+    _check_names(columns, given)
+    keys, values = tuple(given), list(given.values())
+    reader = columns.reader(keys)
+    if _are_cells(cells := reader.pick(values)):
+        return reader.record(values)
+    header = reader.pick(keys)
     return _table(columns, Listed(header, list(map(as_column, header, cells))))
 
 
-def _wanted(
-    columns: Columns, given: Mapping[Any, Any]
-) -> tuple[tuple[Hashable, ...], Sequence[Any]]:
-    """The keys that the model reads and what they hold, in the model's order."""
-    _check_names(columns, given)
-    if type(given) is dict:
-        with suppress(KeyError):  # an exact name always wins, so the other keys need no look
-            return columns.names, columns.pick(given)
-    keys = tuple(given)
-    header = tuple(keys[place] for place in columns.reader(keys).places)
-    return header, [given[name] for name in header]
+def _are_cells(values: Collection[Any]) -> bool:
+    return _CELLS.issuperset(map(type, values)) or all(map(is_cell, values))
 
 
 def _check_names(columns: Columns, record: Mapping[Any, Any]) -> None:

@@ -152,7 +152,9 @@ def _pandas_column(values: Any) -> Column:
             return Cells(
                 [labels[code] if code >= 0 else np.nan for code in codes.tolist()], None, True
             )
-        return Cells.coded(codes, lambda used: labels[used].tolist(), True, np.nan)
+        return Cells.coded(
+            codes, lambda used: np.asarray(labels.array[used], object).tolist(), True, np.nan
+        )
     if isinstance(values, pandas.arrays.ArrowExtensionArray):
         return _arrow_column(values.__arrow_array__(), null=np.nan)
     if values.dtype.kind in "biuf" and not isinstance(values, np.ndarray) and values.isna().any():
@@ -164,14 +166,12 @@ def _polars_column(series: Any) -> Column:
     polars, kind = sys.modules["polars"], series.dtype
     if _is_numpy_number(kind) or kind == polars.Boolean:
         return series.to_numpy()
-    if len(series) <= FEW or kind not in (polars.String, polars.Categorical, polars.Enum):
+    if len(series) <= FEW or kind not in (polars.Categorical, polars.Enum):
         return Cells(series.to_list())
-    if kind == polars.String:
-        series = series.cast(polars.Enum(series.drop_nulls().unique()))
-    distinct = series.drop_nulls().unique()
-    labels = dict(zip(distinct.to_physical().to_list(), distinct.to_list(), strict=True))
-    codes = series.to_physical().cast(polars.Int64).fill_null(-1).to_numpy()
-    return Cells.coded(codes, lambda used: [labels[code] for code in used.tolist()], True)
+    codes = np.nan_to_num(series.to_physical().to_numpy(), nan=-1).astype(np.intp)
+    rows = np.empty(codes.max() + 2, np.intp)  # for each code, a row that has it
+    rows[codes] = np.arange(len(codes))
+    return Cells.coded(codes, lambda used: series.gather(rows[used]).to_list(), True)
 
 
 def _is_numpy_number(kind: Any) -> bool:

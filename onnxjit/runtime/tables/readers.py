@@ -21,11 +21,11 @@ class Group:
         self._others = [at for at, field in enumerate(fields) if not field.is_plain]
         self._plain = np.array([at for at, field in enumerate(fields) if field.is_plain], np.intp)
         self._plain_places = np.array(places, np.intp)[self._plain]
-        self._pick = picker(places)
+        self._pick, self._has_plain = picker(places), len(self._others) < len(fields)
 
     def fill(self, table: Table, out: Array) -> None:
         """`out` has a row for each column."""
-        rest = table.copy_numbers(self._plain_places, self._plain, out) if self._plain.size else ()
+        rest = table.copy_numbers(self._plain_places, self._plain, out) if self._has_plain else ()
         for at in *rest, *self._others:
             out[at] = self.fields[at].column(table.column(self.places[at]))
 
@@ -34,7 +34,7 @@ class Group:
         for at in self._others:
             cells[at] = self.fields[at].cell(cells[at])
         try:
-            if not self._plain.size or PLAIN.issuperset(map(type, cells)):
+            if not self._has_plain or PLAIN.issuperset(map(type, cells)):
                 return np.array(cells, self.dtype)
         except OverflowError:
             pass  # the field says which
@@ -47,7 +47,8 @@ class MatrixReader:
     """For a model whose one input holds all the columns."""
 
     def __init__(self, dtype: DType, fields: Sequence[Field], places: Sequence[int]) -> None:
-        self.places, self._group = places, Group(dtype, fields, places)
+        self.places, self.pick = places, picker(places)
+        self._group = Group(dtype, fields, places)
 
     def table(self, table: Table) -> Sequence[Array]:
         matrix = np.empty((table.rows, len(self.places)), self._group.dtype)
@@ -65,7 +66,7 @@ class ColumnsReader:
         self, kinds: Sequence[tuple[DType, int]], fields: Sequence[Field], places: Sequence[int]
     ) -> None:
         members = {kind: [at for at, own in enumerate(kinds) if own == kind] for kind in set(kinds)}
-        self.places, self._groups = places, []
+        self.places, self.pick, self._groups = places, picker(places), []
         for (dtype, rank), own in members.items():
             group = Group(dtype, [fields[at] for at in own], [places[at] for at in own])
             self._groups.append((group, (..., *[None] * (rank - 1))))
