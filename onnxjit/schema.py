@@ -6,13 +6,15 @@ import json
 import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from onnxjit.errors import ModelError
 
 # The keys of the two metadata properties. Stored models hold them, so they can never change.
 NAMES, RULES = "onnxjit.columns", "onnxjit.rules"
 _SEPARATOR = "\x1f"
+
+Absent: TypeAlias = Literal["zero", "missing", "ambiguous"]
 
 
 class Encoding(NamedTuple):
@@ -32,18 +34,19 @@ class Schema:
     names: tuple[str, ...] = ()
     encodings: Mapping[int, Encoding] = field(default_factory=dict)
     reads_values: bool = False  # of a categorical of numbers, where other models read its codes
-    absent_is_missing: bool = False  # whether an entry that a sparse matrix lacks is NaN, not 0
+    absent: Absent = "zero"  # what an entry that a sparse matrix lacks is
     rounds_integers: bool = False  # whether a matrix of integers passes through float32
 
     def properties(self) -> dict[str, str]:
         rules = {
             "encodings": {place: item._asdict() for place, item in self.encodings.items()},
             "reads_values": self.reads_values,
-            "absent_is_missing": self.absent_is_missing,
+            "absent": self.absent,
             "rounds_integers": self.rounds_integers,
         }
         names = {NAMES: _SEPARATOR.join(self.names)} if self.names else {}
-        return names | ({RULES: json.dumps(rules)} if any(rules.values()) else {})
+        is_plain = self == Schema(self.names)
+        return names | ({} if is_plain else {RULES: json.dumps(rules)})
 
     @staticmethod
     def read(properties: Mapping[str, str]) -> Schema:

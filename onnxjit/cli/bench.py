@@ -18,6 +18,7 @@ from onnxjit.cli.readers import Reader
 from onnxjit.cli.timing import Engine, seconds_per_call
 from onnxjit.compiler import compile
 from onnxjit.errors import InputError
+from onnxjit.frontend.load import read_proto
 from onnxjit.ir.types import STRING, Array
 from onnxjit.ports import Port
 from onnxjit.resources import available_cores
@@ -35,7 +36,7 @@ SLOWEST = 5
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="an .onnx file")
+    add("model", metavar="MODEL", help="an ONNX file, or a booster's")
     add("input", metavar="INPUT", nargs="?", help="real rows, as for `run` (default: random ones)")
     add("--rows", type=_counts, metavar="N,M", help="batch sizes (default: by the size of a row)")
     add("--size", type=_size, action="append", default=[], metavar="NAME=N", help="an open size")
@@ -134,8 +135,10 @@ def _onnxruntime(path: str, model: Function, threads: int, feed: Feed) -> Engine
         return None
     options, outputs = onnxruntime.SessionOptions(), [port.name for port in model.outputs]
     options.intra_op_num_threads, options.log_severity_level = threads, 4
+    is_imported = model.metadata.producer_name == "onnxjit"
+    source = read_proto(path).SerializeToString() if is_imported else path
     try:
-        session: Any = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        session: Any = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
         session.run(outputs, feed)
     except Exception as error:  # its errors share no other base
         print(f"onnxruntime cannot run this model: {printable(error)}")

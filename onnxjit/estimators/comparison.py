@@ -43,7 +43,7 @@ class Comparison:
         # A made-up row may be outside what a step takes, as a negative is for a logarithm.
         rows = self._taken(self._answers, table, self._not_refused(table, what), MAX_ATTEMPTS)
         if rows:
-            self._compare(table := _rows(table, rows), self._answers(table), what)
+            self._compare(table := self._probes.pick(table, rows), self._answers(table), what)
             self._compare_gaps(self._probes.with_gaps([column[rows] for column in columns]))
         elif example is None:
             raise UnsupportedError(f"{self._name} refuses the {what}. Pass example_rows.")
@@ -52,7 +52,7 @@ class Comparison:
         table, what = self._probes.table(columns), "rows with a missing value or a new category"
         if rows := self._not_refused(table, what):
             try:
-                answers = self._answers(table := _rows(table, rows))
+                answers = self._answers(table := self._probes.pick(table, rows))
             except Exception as error:
                 raise self._refusal(f"refuses {what} that the import answers: {error}") from error
             self._compare(table, answers, what)
@@ -63,7 +63,7 @@ class Comparison:
         taken = self._taken(self._function, table, every, 2 * len(every))
         for row in sorted({*every}.difference(taken))[:MAX_REFUSALS]:
             if self._taken(self._answers, table, [row], 1):
-                self._compare(_rows(table, [row]), [], what)
+                self._compare(self._probes.pick(table, [row]), [], what)
         return taken
 
     def _taken(
@@ -75,7 +75,7 @@ class Comparison:
         while waiting and calls:
             rows, calls = waiting.pop(), calls - 1
             try:
-                call(_rows(table, rows))
+                call(self._probes.pick(table, rows))
                 taken += rows
             except refusal:
                 half = len(rows) // 2
@@ -130,14 +130,8 @@ class Comparison:
                 )
 
     def _refusal(self, fault: str) -> UnsupportedError:
-        return UnsupportedError(
-            f"{self._name} cannot be imported exactly. The library {fault.rstrip('.')}."
-        )
-
-
-def _rows(table: Any, rows: Sequence[int]) -> Any:
-    """Of an array or a pandas frame."""
-    return table.take(list(rows), axis=0)
+        fault = fault.splitlines()[0].rstrip(".")
+        return UnsupportedError(f"{self._name} cannot be imported exactly. The library {fault}.")
 
 
 def _aligned(ours: Any, theirs: Any, count: int) -> tuple[Array, Array]:

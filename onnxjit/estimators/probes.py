@@ -61,6 +61,13 @@ class Probes:
         }
         return pandas.DataFrame(series)
 
+    def pick(self, table: Any, rows: Sequence[int]) -> Any:
+        """Some rows of a table. XGBoost refuses a new category even if no row has it."""
+        table = table.take(list(rows), axis=0)
+        for place in (source.number for source in self._sources if source.is_categorical):
+            table.isetitem(place, table.iloc[:, place].cat.remove_unused_categories())
+        return table
+
     def _candidates(self, source: Source) -> Array:
         if source.words:
             sentences = (self._rng.choice(source.words, 1 + n % 7) for n in range(self.rows))
@@ -103,6 +110,6 @@ class Probes:
     def _unseen(source: Source) -> list[Any]:
         known = [item for item in source.categories if not is_null(item)]
         if source.dtype == STRING or any(isinstance(item, str) for item in known):
-            return [max(map(str, [*known, ""]), key=len) + "?"]
+            return [max(map(str, [*known, ""])) + "?"]
         is_flag = not known or isinstance(known[0], bool | np.bool_)
         return [] if is_flag else [max(known) + 1]

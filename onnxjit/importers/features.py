@@ -35,10 +35,12 @@ class Features:
     inputs: Inputs
     columns: Sequence[Column]
     is_sparse: bool = False  # whether the library would hold it so, with its zeros left out
+    may_be_sparse: bool = False  # whether it would, if the user's own matrix were
 
     @staticmethod
     def of_inputs(inputs: Inputs) -> Features:
-        return Features(inputs, [Column(source, line=(1.0, 0.0)) for source in inputs.sources])
+        columns = [Column(source, line=(1.0, 0.0)) for source in inputs.sources]
+        return Features(inputs, columns, may_be_sparse=bool(inputs.matrix))
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -166,7 +168,8 @@ class Features:
 
 
 def joined(parts: Sequence[Features], is_sparse: bool) -> Features:
-    return Features(parts[0].inputs, [c for part in parts for c in part.columns], is_sparse)
+    columns = [column for part in parts for column in part.columns]
+    return Features(parts[0].inputs, columns, is_sparse, any(p.may_be_sparse for p in parts))
 
 
 def _pulled_back(column: Column, values: Array) -> tuple[Source, Array] | None:

@@ -13,7 +13,7 @@ from onnx import helper
 from onnxjit.errors import UnsupportedError
 from onnxjit.importers.graph import Graph, Tensor
 from onnxjit.ir.types import FLOAT64, STRING, Array, DType
-from onnxjit.schema import Encoding, Schema, as_identifier
+from onnxjit.schema import Absent, Encoding, Schema, as_identifier
 
 
 class NeedsColumns(Exception):
@@ -45,7 +45,8 @@ class Inputs:
     ) -> None:
         """`is_flat` is for a list of texts, which has no second axis."""
         self.graph, self.sources, self.matrix, self._is_flat = graph, sources, matrix, is_flat
-        self.absent_is_missing = False
+        self.absent: Absent = "zero"
+        self.is_shared = False  # whether models of several kinds read the same columns
         self.optional: list[onnx.ValueInfoProto] = []  # inputs that follow the table
         self._names = {} if matrix else _distinct_identifiers(sources)
         self._casts: dict[tuple[str, DType], Tensor] = {}
@@ -79,8 +80,8 @@ class Inputs:
             ports = [port(self._names[s], s.dtype or s.natural, ["N", 1]) for s in sources]
         names = tuple(source.name for source in sources) if is_named or not self.matrix else ()
         encodings = {at: s.encoding for at, s in enumerate(sources) if s.encoding != Encoding()}
-        schema = Schema(names, encodings, absent_is_missing=self.absent_is_missing)
-        return [*ports, *self.optional], schema
+        absent = "ambiguous" if self.is_shared and self.absent == "missing" else self.absent
+        return [*ports, *self.optional], Schema(names, encodings, absent=absent)
 
     def _cast(self, name: str, dtype: DType) -> Tensor:
         """A later step may widen the input, so even a number of this very type is cast."""

@@ -3,6 +3,7 @@
 import lightgbm
 import numpy as np
 import pytest
+import xgboost
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import (
@@ -137,6 +138,12 @@ def describe(model):
 def test_converters(model, columns, y):
     model = clone(model).fit(SEEN[columns], y)
     assert_agrees(model, UNSEEN[columns], on_peer(model, UNSEEN[columns]), tolerance=1e-7)
+
+
+def test_calibration_of_a_booster_that_sums_in_float32():
+    model = Calibrated(xgboost.XGBClassifier(n_estimators=3, n_jobs=1), cv=2)
+    model.fit(SEEN[NUMBERS], TWO)
+    assert_agrees(model, UNSEEN[NUMBERS], on_peer(model, UNSEEN[NUMBERS]), tolerance=1e-6)
 
 
 @settings(max_examples=40)

@@ -13,9 +13,12 @@ import xgboost
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.decomposition import TruncatedSVD
 from sklearn.ensemble import VotingRegressor
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder
+from sklearn.tree import DecisionTreeRegressor
 
 import onnxjit
 from onnxjit import importers
@@ -26,6 +29,7 @@ from onnxjit.importers.xgboost.file import floats
 from onnxjit.schema import Schema
 from tests.support import processes
 from tests.support.models import as_list, assert_same, host_steps
+from tests.support.trained import orders
 
 SMALL = {"n_estimators": 4, "max_depth": 3, "n_jobs": 1, "verbosity": 0}
 CITIES = [f"city {number}" for number in range(40)]
@@ -270,13 +274,22 @@ def test_what_a_sparse_matrix_lacks_is_missing(plain):
     assert_agrees(function(x), model, x)
 
 
+BOOSTER = xgboost.XGBRegressor(**SMALL)
+
+
 @pytest.mark.parametrize(
-    ("step", "is_missing"), [(MaxAbsScaler(), True), (StandardScaler(), False)]
+    ("model", "absent"),
+    [
+        (make_pipeline(MaxAbsScaler(), BOOSTER), "missing"),
+        (make_pipeline(SimpleImputer(), BOOSTER), "ambiguous"),
+        (make_pipeline(SimpleImputer(), TruncatedSVD(), BOOSTER), "zero"),
+        (VotingRegressor([("a", BOOSTER), ("b", DecisionTreeRegressor())]), "ambiguous"),
+    ],
 )
-def test_only_a_scale_keeps_a_matrix_sparse(step, is_missing):
-    proto = imported(make_pipeline(step, xgboost.XGBRegressor(**SMALL)).fit(X, Y))
+def test_only_a_scale_keeps_a_sparse_matrix_s_gaps(model, absent):
+    proto = imported(model.fit(X, Y))
     schema = Schema.read({entry.key: entry.value for entry in proto.metadata_props})
-    assert schema.absent_is_missing == is_missing
+    assert schema.absent == absent
     assert [port.name for port in proto.graph.input] == ["X"]
 
 
@@ -440,3 +453,12 @@ def test_what_cannot_be_read_is_named(plain):
     unknown = rewritten(plain[0], lambda learner, _: learner["objective"].update(name="reg:new"))
     with pytest.raises(onnxjit.UnsupportedError, match="'reg:new'"):
         onnxjit.compile(unknown)
+
+
+def test_categories_in_a_step_of_another_model():
+    table, y = orders(200)
+    model = make_pipeline(xgboost.XGBRegressor(enable_categorical=True, **SMALL))
+    model.fit(table := table[["u", "town"]], y)
+    np.testing.assert_allclose(
+        onnxjit.from_estimator(model)(table).ravel(), model.predict(table), 1e-5
+    )

@@ -259,7 +259,9 @@ def test_text_may_stand_for_nulls_and_integers():
 def test_sparse_matrices():
     x = sparse.csr_matrix(([0.0, 2.0], [0, 2], [0, 2]), (1, 3))
     assert matrix()(x).tolist() == [[0, 0, -2]]
-    np.testing.assert_array_equal(matrix(Schema(absent_is_missing=True))(x), [[0, NAN, -2]])
+    np.testing.assert_array_equal(matrix(Schema(absent="missing"))(x), [[0, NAN, -2]])
+    with pytest.raises(InputError, match="cannot take a sparse matrix"):
+        matrix(Schema(absent="ambiguous"))(x)
     with pytest.raises(InputError, match="too large"):
         matrix()(sparse.coo_matrix((1 << 40, 3)))
 

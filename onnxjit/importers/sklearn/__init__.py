@@ -42,7 +42,8 @@ def from_fitted(estimator: Any) -> Model:
     if any(is_a(step, "_VectorizerMixin") for step in readers):
         return Model(1, (), run, is_flat=True)
     if importers.library_of(readers[-1]) not in ("sklearn", None):
-        return replace(importers.from_fitted(readers[-1]), predict=run, answers=None)
+        booster = importers.from_fitted(readers[-1])
+        return replace(booster, predict=run, predict_alone=None, answers=None)
     fitted = next((step for step in readers[::-1] if hasattr(step, "n_features_in_")), None)
     if fitted is None and not is_a(estimator, "IsotonicRegression"):
         raise InputError(f"{type(estimator).__name__} is not fitted.")

@@ -22,12 +22,14 @@ from onnxjit.ir.types import FLOAT64, INT64, Array
 
 @predictor("VotingRegressor")
 def voting_regressor(estimator: Any, features: Features) -> Prediction:
+    features.inputs.is_shared = True
     values = [regress(member, features).values for member in estimator.estimators_]
     return Regression(_average(values, estimator._weights_not_none))
 
 
 @predictor("VotingClassifier")
 def voting_classifier(estimator: Any, features: Features) -> Prediction:
+    features.inputs.is_shared = True
     members, classes = [classify(m, features) for m in estimator.estimators_], estimator.classes_
     is_soft, one_hot = estimator.voting == "soft", np.eye(len(classes))
     votes = [m.scores() if is_soft else m.choice.take(one_hot) for m in members]
@@ -37,6 +39,7 @@ def voting_classifier(estimator: Any, features: Features) -> Prediction:
 
 @predictor("StackingClassifier StackingRegressor")
 def stacking(estimator: Any, features: Features) -> Prediction:
+    features.inputs.is_shared = True
     parts = []
     for member, method in zip(estimator.estimators_, estimator.stack_method_, strict=True):
         parts.append(features.holding(*_stacked(member, method, features)))

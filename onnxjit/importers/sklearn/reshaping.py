@@ -41,7 +41,7 @@ def polynomial(step: Any, features: Features) -> Features:
         term[: own.sum()] = np.repeat(np.arange(len(own)), own)[::-1]
     extended = concat([x, x.columns([0]) * 0 + 1])
     y = functools.reduce(operator.mul, map(extended.columns, factors.T))
-    return replace(features.holding(y, len(powers)), is_sparse=features.is_sparse)
+    return replace(features, columns=features.holding(y, len(powers)).columns)
 
 
 @transformer("PowerTransformer")

@@ -66,7 +66,9 @@ def _model(file: File, wrapper: Wrapper) -> Model:
 def _predict(
     file: File, wrapper: Wrapper, features: Features, is_alone: bool = False
 ) -> Prediction:
-    features.inputs.absent_is_missing |= _keeps_gaps(features)
+    features.graph.is_approximate = True  # it sums in float32
+    if features.may_be_sparse and not features.is_sparse and features.inputs.absent != "ambiguous":
+        features.inputs.absent = "missing" if _keeps_gaps(features) else "ambiguous"
     features = as_codes(features, frames.encodings(file, features), "XGBoost")
     total, base = _total(file, wrapper, features), objectives.base_margin(file)
     margins = margin.added(total, base, features.inputs) if is_alone else total + base
@@ -75,7 +77,7 @@ def _predict(
 
 def _keeps_gaps(features: Features) -> bool:
     """Whether what the user's sparse matrix lacks would be absent here too: it is only scaled."""
-    return bool(features.inputs.matrix) and all(
+    return all(
         column.line and column.line[1] == 0 and column.may_be_nan for column in features.columns
     )
 

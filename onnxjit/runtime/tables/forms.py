@@ -164,10 +164,15 @@ def _holds_text(array: Array) -> bool:
 
 
 def _dense(columns: Columns, sparse: Any) -> Array:
+    if columns.schema.absent == "ambiguous":
+        raise InputError(
+            "This model cannot take a sparse matrix: XGBoost takes an absent entry for missing, "
+            "and its other steps take one for zero."
+        )
     port, entries = columns.ports[0], sparse.tocoo(copy=True)
     entries.sum_duplicates()
     values = binding.as_type(f"input {port.name!r}", entries.data, columns.dtype(0))
     limits.check_memory(math.prod(sparse.shape) * values.itemsize)
-    dense = np.full(sparse.shape, np.nan if columns.schema.absent_is_missing else 0, values.dtype)
+    dense = np.full(sparse.shape, 0 if columns.schema.absent == "zero" else np.nan, values.dtype)
     dense[entries.coords] = values
     return binding.in_shape(port, dense)
