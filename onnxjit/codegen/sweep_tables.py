@@ -6,6 +6,9 @@ over the leaves of the left child. After the last node it is the row's leaf.
 
 The state is that leaf's number less that of the node's leftmost, in a byte that wraps. It is 0 for
 rows at the node and at least the jump for all others, so a maximum moves the right rows alone.
+
+A symmetric tree needs less: one move for each level, which sets a bit of the state. It is swept as
+two trees if it has more levels than a byte has bits.
 """
 
 from __future__ import annotations
@@ -14,26 +17,47 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxjit.ir.forest import Forest
+from onnxjit.ir.forest import MAX_LEVELS, Forest, Symmetry
 from onnxjit.ir.types import Array
 
+# Up to this size, a symmetric tree's leaves are picked from registers, and past it from memory.
+MAX_PERMUTED_BYTES = 1024
 
-class SweepTables(NamedTuple):
-    move_starts: Array  # each tree's first move, then the total
+
+class Moves(NamedTuple):
+    """What finds each tree's leaf."""
+
+    starts: Array  # each tree's first move, then the total
     column: Array  # a move: where byte[column] & mask >= least ...
     mask: Array
     least: Array
-    jump: Array  # ... the state becomes at least this
-    shift: Array  # and then this is added, for the next move
-    vote_starts: Array  # each target's first vote, then the total
+    jump: Array  # ... the state becomes at least this, or in a symmetric tree gains this bit
+    shift: Array | None  # and then this is added, for the next move
+
+
+class Votes(NamedTuple):
+    """What each leaf of a small tree gives to one target."""
+
+    starts: Array  # each target's first vote, then the total
     voter: Array  # a vote's tree
-    vote_values: Array  # [votes, leaves]: what each leaf of that tree gives to the target
+    values: Array  # [votes, leaves]
 
 
-def sweep_tables(forest: Forest) -> SweepTables:
-    trees, ranks = forest.trees, forest.ranks
-    assert ranks is not None
-    count = len(trees.roots)
+class WideVotes(NamedTuple):
+    """What each leaf of a symmetric tree of any size gives to a span of targets."""
+
+    starts: Array  # each span's first vote, then the total
+    voters: Array  # [votes, 2]: the trees that give the low and the high byte of a leaf's number
+    firsts: Array  # each vote's first row of values
+    values: Array  # [leaves of all votes, span]
+
+
+def sweep_tables(forest: Forest) -> tuple[Moves, Votes | WideVotes]:
+    return _by_level(forest, forest.symmetry) if forest.symmetry else _by_node(forest)
+
+
+def _by_node(forest: Forest) -> tuple[Moves, Votes]:
+    trees, count = forest.trees, len(forest.trees.roots)
     under = forest.leaf_counts(most=1 << 30)
 
     # Unfold all trees at once, a level at a time. A shared subtree appears once for each parent.
@@ -45,29 +69,71 @@ def sweep_tables(forest: Forest) -> SweepTables:
         levels.append((np.tile(tree, 2), children, places))
     tree, code, here = map(np.concatenate, zip(*levels, strict=True))
 
-    leaf, values = code < 0, forest.leaves.values
-    most = 1 << int(under[trees.roots].max() - 1).bit_length()
-    votes = np.full((count, values.shape[1], most), forest.nothing, values.dtype)
-    votes[tree[leaf], :, here[leaf]] = values[~code[leaf]]
+    leaf = code < 0
+    branches = np.flatnonzero(~leaf)[np.argsort(tree[~leaf], kind="stable")]
+    tested, terms = _terms(forest, code[branches])
+    moves = branches[tested]
+    starts = np.searchsorted(tree[moves], np.arange(count + 1))
+    jump = under[trees.left[code[moves]]]
+    shift = -np.diff(here[moves], append=0) % 256  # every tree starts at 0
+    return Moves(starts, *terms, jump, shift), _votes(forest, tree[leaf], here[leaf], ~code[leaf])
+
+
+def _by_level(forest: Forest, symmetry: Symmetry) -> tuple[Moves, Votes | WideVotes]:
+    count, sizes = len(symmetry.leaves), np.array(list(map(len, symmetry.leaves)))
+    tree, level = np.nonzero(symmetry.nodes >= 0)
+    byte, bit = np.divmod(np.bincount(tree, minlength=count)[tree] - 1 - level, MAX_LEVELS // 2)
+
+    # After the trees come the high bytes of the deep ones, and then an empty one for the others.
+    deep = np.unique(tree[byte > 0])
+    high = np.full(count, count + len(deep))
+    high[deep] = count + np.arange(len(deep))
+    swept = np.where(byte, high[tree], tree)
+    order = np.argsort(swept, kind="stable")
+    tested, terms = _terms(forest, symmetry.nodes[tree, level][order])
+    starts = np.searchsorted(swept[order][tested], np.arange(count + len(deep) + 2))
+    moves = Moves(starts, *terms, 1 << bit[order][tested], None)
+
+    if sizes.max() * forest.leaves.values[0].nbytes > MAX_PERMUTED_BYTES:
+        return moves, _wide_votes(forest, symmetry, high)
+    owner = np.repeat(np.arange(count), sizes)
+    path = np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner]
+    return moves, _votes(forest, owner, path, np.concatenate(symmetry.leaves))
+
+
+def _terms(forest: Forest, nodes: Array) -> tuple[Array, tuple[Array, Array, Array]]:
+    """The terms of these nodes' tests, and to which of the nodes each belongs."""
+    ranks = forest.ranks
+    assert ranks is not None
+    first, end = (np.searchsorted(ranks.term_node, nodes + step) for step in (0, 1))
+    tested = np.repeat(np.arange(len(nodes)), end - first)
+    term = np.arange(len(tested)) + (end - np.cumsum(end - first))[tested]
+    return tested, (ranks.term_column[term], ranks.term_mask[term], ranks.term_least[term])
+
+
+def _votes(forest: Forest, tree: Array, number: Array, leaf: Array) -> Votes:
+    """From each leaf's tree, and its number there."""
+    values, most = forest.leaves.values, 1 << int(number.max()).bit_length()
+    votes = np.full((len(forest.trees.roots), values.shape[1], most), forest.nothing, values.dtype)
+    votes[tree, :, number] = values[leaf]
     voter, offset = np.nonzero((votes != forest.nothing).any(axis=2))
     target = forest.leaves.first[voter] + offset
-    by_target = np.argsort(target, kind="stable")
+    order = np.argsort(target, kind="stable")
+    starts = np.searchsorted(target[order], np.arange(forest.targets + 1))
+    return Votes(starts, voter[order], votes[voter[order], offset[order]])
 
-    branches = np.flatnonzero(~leaf)[np.argsort(tree[~leaf], kind="stable")]
-    first_term = np.searchsorted(ranks.term_node, np.arange(len(trees.left) + 1))
-    terms = np.diff(first_term)[code[branches]]
-    moves = np.repeat(branches, terms)
-    term = (
-        first_term[code[moves]] + np.arange(len(moves)) - np.repeat(terms.cumsum() - terms, terms)
-    )
-    return SweepTables(
-        move_starts=np.searchsorted(tree[moves], np.arange(count + 1)),
-        column=ranks.term_column[term],
-        mask=ranks.term_mask[term],
-        least=ranks.term_least[term],
-        jump=under[trees.left[code[moves]]],
-        shift=-np.diff(here[moves], append=0) % 256,  # every tree starts at 0
-        vote_starts=np.searchsorted(target[by_target], np.arange(forest.targets + 1)),
-        voter=voter[by_target],
-        vote_values=votes[voter[by_target], offset[by_target]],
-    )
+
+def _wide_votes(forest: Forest, symmetry: Symmetry, high: Array) -> WideVotes:
+    values, sizes = forest.leaves.values, np.array(list(map(len, symmetry.leaves)))
+    span = min(1 << (values.shape[1] - 1).bit_length(), 8)
+    values = np.pad(values, [(0, 0), (0, -values.shape[1] % span)], constant_values=forest.nothing)
+    values = values.reshape(len(values), -1, span).swapaxes(0, 1)[
+        :, np.concatenate(symmetry.leaves)
+    ]
+    piece, tree = np.indices((len(values), len(sizes))).reshape(2, -1)
+    firsts = piece * sizes.sum() + (np.cumsum(sizes) - sizes)[tree]
+    target = forest.leaves.first[tree] + piece * span
+    order = np.argsort(target, kind="stable")
+    starts = np.searchsorted(target[order], np.arange(0, forest.targets + span, span))
+    voters = np.stack([tree, high[tree]], axis=1)
+    return WideVotes(starts, voters[order], firsts[order], values.reshape(-1, span))

@@ -7,7 +7,7 @@ them, `Cuts` on ordinals, and `Ranks` on bytes. A test that holds sends a row ri
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -21,6 +21,8 @@ from onnxjit.ir.types import FLOAT64, Array, DType, TensorType, Type
 
 RANK_CUTS = 255  # cuts in one byte column
 PLANE_BITS = 8  # intervals in one byte column
+MAX_BYTE_LEAVES = 256  # of a tree whose leaves' numbers fit a byte
+MAX_LEVELS = 16  # of a symmetric tree, whose leaves' numbers may take two
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,6 +170,20 @@ class Ranks:
 
 
 @dataclass(frozen=True, eq=False)
+class Symmetry:
+    """Trees whose every level has one test. Its outcome is a bit of the path, the root's highest."""
+
+    nodes: Array  # [trees, MAX_LEVELS]: the node that stands for each level, or -1 below the last
+    leaves: Sequence[Array]  # of each tree, by path
+
+    def leaf(self, tree: int, x: Array, trees: Trees, tests: Comparisons | Cuts | Ranks) -> Array:
+        path = np.zeros(len(x), np.int64)
+        for node in self.nodes[tree, self.nodes[tree] >= 0]:
+            path = 2 * path + tests.holds(trees, x[:, trees.feature[node]], np.full(len(x), node))
+        return self.leaves[tree][path]
+
+
+@dataclass(frozen=True, eq=False)
 class Forest(Primitive):
     """Combines, in float64, the leaves that each row of a float matrix reaches.
 
@@ -180,26 +196,33 @@ class Forest(Primitive):
     targets: int
     operation: str  # add, max or min
     ranks: Ranks | None = None
+    symmetry: Symmetry | None = None  # with which only the nodes that stand for levels have ranks
 
     def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
         return (TensorType(FLOAT64, (inputs[0].shape[0], self.targets)),)
 
     def evaluate(self, bindings: Bindings, /, *inputs: Array) -> list[Array]:
-        (x,), trees, tests = inputs, self.trees, self.ranks or self.tests
+        (x,) = inputs
         if isinstance(self.tests, Cuts):
             with np.errstate(over="ignore"):
                 x = x.astype(self.tests.dtype)
         combine = {"add": np.add, "max": np.fmax, "min": np.fmin}[self.operation]
         totals = np.full((len(x), self.targets), self.nothing)
-        for root, first in zip(trees.roots, self.leaves.first, strict=True):
-            at = np.full(len(x), root)
-            while (rows := np.flatnonzero(at >= 0)).size:
-                nodes = at[rows]
-                right = tests.holds(trees, x[rows, trees.feature[nodes]], nodes)
-                at[rows] = np.where(right, trees.right[nodes], trees.left[nodes])
+        for tree, first in enumerate(self.leaves.first):
             cells = totals[:, first : first + self.leaves.values.shape[1]]
-            combine(cells, self.leaves.values[~at], out=cells)
+            combine(cells, self.leaves.values[self._leaf(tree, x)], out=cells)
         return [totals]
+
+    def _leaf(self, tree: int, x: Array) -> Array:
+        trees, tests = self.trees, self.ranks or self.tests
+        if self.symmetry:
+            return self.symmetry.leaf(tree, x, trees, tests)
+        at = np.full(len(x), trees.roots[tree])
+        while (rows := np.flatnonzero(at >= 0)).size:
+            nodes = at[rows]
+            right = tests.holds(trees, x[rows, trees.feature[nodes]], nodes)
+            at[rows] = np.where(right, trees.right[nodes], trees.left[nodes])
+        return ~at
 
     def leaf_counts(self, most: int) -> Array:
         """The paths under each child code, capped, since shared subtrees multiply them."""
@@ -212,5 +235,6 @@ class Forest(Primitive):
 
     def describe(self) -> str:
         form = type(self.ranks or self.tests).__name__.lower()
-        counts = f"{len(self.trees.roots)} trees, {len(self.trees.feature)} tests"
+        kind = "symmetric trees" if self.symmetry else "trees"
+        counts = f"{len(self.trees.roots)} {kind}, {len(self.trees.feature)} tests"
         return f"{self.operation} of {counts} as {form}"

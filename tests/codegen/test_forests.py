@@ -10,6 +10,7 @@ from onnxjit.codegen.cpu.forests import shared_settings
 from onnxjit.codegen.cpu.sweeps import Sweeps
 from onnxjit.codegen.cpu.walks import Walks
 from onnxjit.ir.forest import Forest
+from onnxjit.ir.graph import symbols
 from tests.support import forests
 from tests.support.effort import examples
 from tests.support.launches import run_launches
@@ -118,6 +119,54 @@ def test_large_forests(dtype, count, leaves, features, targets, swept):
     x = forests.probes(rng, values, 1100, features, dtype)
     strategies = check(forests.regressor(trees, targets), trees, x, targets)
     assert ("sweep, rows in byte lanes" in strategies) == swept
+
+
+def symmetric(rng, depth, features, values, votes):
+    level = [forests.Leaf(votes()) for _ in range(1 << depth)]
+    for mode in rng.choice([*ORDERED, "EQ", "NEQ"], depth).tolist():
+        test = int(rng.integers(features)), mode, float(rng.choice(values)), bool(rng.integers(2))
+        level = [forests.Branch(*test, *pair) for pair in zip(level[::2], level[1::2], strict=True)]
+    return level[0]
+
+
+@pytest.mark.parametrize(
+    ("depths", "targets", "width", "aggregate", "dtype"),
+    [
+        pytest.param([0, 1, 5, 6] * 40, 3, 3, "SUM", np.float32, id="more trees than lanes"),
+        pytest.param([3, 6, 5], 11, 11, "SUM", np.float64, id="wide leaves"),
+        pytest.param([9, 0, 8, 12, 3], 3, 1, "MAX", np.float32, id="two bytes to a leaf"),
+    ],
+)
+def test_symmetric_trees_are_swept_by_level(depths, targets, width, aggregate, dtype):
+    rng = np.random.default_rng(len(depths))
+    values = [*forests.AWKWARD[:5], *rng.standard_normal(9)]
+    trees = [
+        symmetric(rng, depth, 5, values, voter(rng, rng.permutation(targets)[:width], width))
+        for depth in depths
+    ]
+    node = forests.regressor(trees, targets, doubles=True, aggregate_function=aggregate)
+    x = forests.probes(rng, values, 600, 5, dtype)
+    assert "sweep of levels, rows in byte lanes" in check(node, trees, x, targets, aggregate)
+    graph = optimized(chain([node], x, ["Y"]))
+    (got,) = graph.evaluate(dict.fromkeys(symbols(*graph.inputs), len(x)), x)
+    np.testing.assert_array_equal(got, forests.walk(trees, x, targets, aggregate))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{}, {"feature": 1}, {"value": 2.5}, {"mode": "EQ"}, {"nan_true": True}, {"true": None}],
+)
+def test_one_odd_node_breaks_symmetry(change):
+    def tree(depth):
+        if not depth:
+            return forests.Leaf({0: 1.0})
+        return forests.Branch(0, "GT", float(depth), False, tree(depth - 1), tree(depth - 1))
+
+    trees = [tree(2), tree(4)]
+    vars(trees[1].false.true).update({k: tree(0) if v is None else v for k, v in change.items()})
+    graph = optimized(chain([forests.regressor(trees)], np.ones((1, 2), "f4"), ["Y"]))
+    (forest,) = (node.op for node in graph.nodes if isinstance(node.op, Forest))
+    assert bool(forest.symmetry) == (not change)
 
 
 def test_few_rows_take_turns_in_a_forest_past_the_cache(monkeypatch):

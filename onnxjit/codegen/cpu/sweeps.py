@@ -7,11 +7,11 @@ import numpy as np
 from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.kernel import Launch, table
-from onnxjit.codegen.sweep_tables import sweep_tables
+from onnxjit.codegen.sweep_tables import Votes, sweep_tables
 from onnxjit.ir import ordinals, sizes
 from onnxjit.ir.forest import PLANE_BITS, RANK_CUTS, Cuts, Forest
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import INT32, INT64
+from onnxjit.ir.types import INT32, INT64, Array
 
 BLOCK_ROWS = 4 * machine.VECTOR_BYTES
 GROUP_TREES = 2 * machine.VECTOR_BYTES
@@ -24,7 +24,7 @@ class Sweeps:
         assert ranks is not None and isinstance(forest.tests, Cuts)
         dtype = forest.tests.dtype
         self.forest, self.dtype, self.rows = forest, dtype, rows
-        self.tables = tables = sweep_tables(forest)
+        self.moves, self.votes = moves, votes = sweep_tables(forest)
 
         # Columns go in the order of their features: (feature, search levels, the key for NaN).
         infinity, ranked = ordinals.infinity(dtype), len(ranks.rank_feature)
@@ -40,26 +40,30 @@ class Sweeps:
         cut_count = (self.cuts <= infinity).sum(axis=1)
         self.levels = np.select([self.is_plane, cut_count < 16, cut_count < 64], [0, 4, 6], 8)
 
-        self.column = np.argsort(order)[tables.column]
-        self.fields = [
-            tables.least,
-            tables.jump,
-            tables.shift,
-            *[tables.mask] * int(is_plane.any()),
-        ]
-        leaves = max(tables.vote_values.shape[1], 32)
-        self.votes = np.pad(tables.vote_values, [(0, 0), (0, leaves - tables.vote_values.shape[1])])
+        self.column = np.argsort(order)[moves.column]
+        fields = moves.least, moves.jump, moves.shift, moves.mask if is_plane.any() else None
+        self.fields = [field for field in fields if field is not None]
+        if isinstance(votes, Votes):
+            leaves, self.span, self.vote_count = max(votes.values.shape[1], 32), 0, len(votes.voter)
+            values = np.pad(votes.values, [(0, 0), (0, leaves - votes.values.shape[1])])
+            self.vote_cost = 60 * self.vote_count + values.size  # of a row among many
+        else:
+            leaves, self.span, self.vote_count = 0, votes.values.shape[1], len(votes.voters)
+            values, self.vote_cost = votes.values, 700 * self.vote_count
         self.template = shared.and_(
-            LEAVES=leaves,
+            SYMMETRIC=moves.shift is None,
+            SETS=bool(is_plane.any()),
             FIELDS=1 + len(self.fields),
+            LEAVES=leaves,
+            SPAN=self.span,
             columns=table(np.stack([feature[order], self.levels, nan_key[order]], axis=1), INT64),
             column_count=len(feature),
-            vote_starts=table(tables.vote_starts, INT64),
-            vote_values=table(self.votes),
+            vote_starts=table(votes.starts, INT64),
+            vote_values=table(values),
         )
 
     def rows_in_lanes(self) -> Launch:
-        tables, count = self.tables, len(self.forest.trees.roots)
+        count = len(self.moves.starts) - 1
         cuts = self.cuts.copy()
         for levels in 4, 6, 8:
             chosen, size = self.levels == levels, 1 << levels
@@ -75,30 +79,29 @@ class Sweeps:
             SQUARE=square,
             LANES=2 * machine.LANES,
             cuts=table(cuts, ordinals.integer_type(self.dtype)),
-            trees=table(tables.move_starts * len(words), INT64),
+            trees=table(self.moves.starts * len(words), INT64),
             tree_count=count,
             moves=table(np.stack(words, axis=1), INT32),
-            voters=table(tables.voter, INT32),
+            voters=self._voters(np.arange(count)),
         )
         passes = 3 * sizes.ceil_divide(self.rows, machine.VECTOR_BYTES) + 1  # in thirds
-        row_cost = (
-            100 * int(self.levels.sum() + 3 * self.columns) + 60 * len(self.votes) + self.votes.size
-        )
+        row_cost = 100 * int(self.levels.sum() + 3 * self.columns) + self.vote_cost
         return Launch(
             *template.instantiate("sweep_rows", "sweep_rows"),
-            strategy="sweep, rows in byte lanes",
+            strategy=f"{self._name}, rows in byte lanes",
             work=self.rows,
             cost=passes * 75 * len(words) * len(self.column) + (self.rows + 16) * row_cost,
             grain=machine.VECTOR_BYTES,
             block=BLOCK_ROWS,
-            scratch=BLOCK_ROWS * (count + 1 + machine.VECTOR_BYTES + self.columns),
+            scratch=BLOCK_ROWS * (count + 1 + 8 * self.span + machine.VECTOR_BYTES + self.columns),
         )
 
     def trees_in_lanes(self) -> Launch | None:
         """None where a walk is quicker: each lane must find its column by a byte shuffle."""
-        tables, lengths = self.tables, np.diff(self.tables.move_starts)
+        starts, lengths = self.moves.starts, np.diff(self.moves.starts)
         count, fields = len(lengths), 1 + len(self.fields)
-        if not machine.AVX2 or self.columns > 256 or len(self.votes) > MOST_VOTES_PER_TREE * count:
+        has_many_votes = not self.span and self.vote_count > MOST_VOTES_PER_TREE * count
+        if not machine.AVX2 or self.columns > 256 or has_many_votes:
             return None
 
         # Trees of like length share a group, which takes as many steps as its longest.
@@ -106,9 +109,7 @@ class Sweeps:
         lane = np.argsort(by_length)
         first_step = np.cumsum([0, *lengths[by_length[::GROUP_TREES]]])
         tree = np.repeat(np.arange(count), lengths)
-        step = (
-            first_step[lane[tree] // GROUP_TREES] + np.arange(len(tree)) - tables.move_starts[tree]
-        )
+        step = first_step[lane[tree] // GROUP_TREES] + np.arange(len(tree)) - starts[tree]
         moves = np.zeros((first_step[-1], fields, GROUP_TREES), np.uint8)  # idle ones add 0
         moves[step, :, lane[tree] % GROUP_TREES] = np.stack([self.column, *self.fields], axis=1)
 
@@ -120,12 +121,22 @@ class Sweeps:
             groups=table(first_step * fields * GROUP_TREES, INT64),
             group_count=len(first_step) - 1,
             moves=table(moves),
-            voters=table(lane[tables.voter], INT32),
+            voters=self._voters(lane),
         )
         return Launch(
             *template.instantiate("sweep_trees", "sweep_trees"),
-            strategy="sweep, trees in byte lanes",
+            strategy=f"{self._name}, trees in byte lanes",
             work=self.rows,
-            cost=self.rows * (10 * moves.size + 800 * len(self.votes) + 3000 * self.columns),
+            cost=self.rows * (10 * moves.size + 800 * self.vote_count + 3000 * self.columns),
             scratch=256 + count + GROUP_TREES,
         )
+
+    @property
+    def _name(self) -> str:
+        return "sweep of levels" if self.forest.symmetry else "sweep"
+
+    def _voters(self, place: Array) -> Array:
+        """`place` is where the kernel puts each tree's leaf."""
+        if isinstance(self.votes, Votes):
+            return table(place[self.votes.voter], INT32)
+        return table(np.c_[place[self.votes.voters], self.votes.firsts], INT64)

@@ -14,7 +14,7 @@ import dataclasses
 import numpy as np
 
 from onnxjit.ir import ordinals
-from onnxjit.ir.forest import Cuts, Forest, Trees
+from onnxjit.ir.forest import MAX_BYTE_LEAVES, Cuts, Forest, Trees
 from onnxjit.ir.graph import Graph, Node
 from onnxjit.ir.types import Array
 from onnxjit.passes.columns.groups import Tables, width
@@ -22,7 +22,6 @@ from onnxjit.passes.columns.one_hot import OneHot, maybe_one_hot, split_one_hot
 from onnxjit.passes.columns.writer import TableWriter
 from onnxjit.passes.dead_code import remove_dead_code
 from onnxjit.passes.rewriting import Producers, rewrite
-from onnxjit.passes.thresholds.ranks import MOST_LEAVES
 
 MAX_BUILT = 128  # columns, each of which the average tree tests
 
@@ -64,7 +63,7 @@ def one_hot_to_set_tests(graph: Graph) -> Graph:
 def _worth_building(forest: Forest, hot: OneHot) -> Array:
     """The most tested columns of trees that are walked, where a set test takes two steps."""
     trees = forest.trees
-    if forest.leaf_counts(MOST_LEAVES + 1)[trees.roots].max() <= MOST_LEAVES:
+    if forest.leaf_counts(MAX_BYTE_LEAVES + 1)[trees.roots].max() <= MAX_BYTE_LEAVES:
         return hot.places[:0]
     places, tests = np.unique(trees.feature[np.isin(trees.feature, hot.places)], return_counts=True)
     chosen = np.argsort(-tests, kind="stable")[:MAX_BUILT]

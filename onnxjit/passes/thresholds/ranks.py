@@ -4,8 +4,8 @@
     x[7] in {1, 4}                    byte[1] & 0b11 >= 1
 
 Each reading of a feature gets a byte column for every 255 cuts, and a feature gets one for every 8
-members of its sets. Only forests of small trees are ranked: deep trees are walked, and a walk reads
-too few of their thresholds to repay it.
+members of its sets. Only forests of small or symmetric trees are ranked: other deep trees are walked,
+and a walk reads too few of their thresholds to repay it.
 """
 
 from __future__ import annotations
@@ -15,13 +15,12 @@ import dataclasses
 import numpy as np
 
 from onnxjit.ir import ordinals
-from onnxjit.ir.forest import PLANE_BITS, RANK_CUTS, Cuts, Forest, Ranks, Trees
+from onnxjit.ir.forest import MAX_BYTE_LEAVES, PLANE_BITS, RANK_CUTS, Cuts, Forest, Ranks, Trees
 from onnxjit.ir.graph import Graph, Node
 from onnxjit.ir.readings import readings
 from onnxjit.ir.types import Array
 from onnxjit.passes.rewriting import Producers, rewrite
-
-MOST_LEAVES = 256  # a leaf's number must fit a byte too
+from onnxjit.passes.thresholds.symmetry import symmetry
 
 
 def rank_thresholds(graph: Graph) -> Graph:
@@ -32,29 +31,38 @@ def _rank(node: Node, _: Producers) -> list[Node] | None:
     forest = node.op
     if not isinstance(forest, Forest) or not isinstance(forest.tests, Cuts):
         return None
-    trees = forest.trees
-    if len(trees.feature) >= MOST_LEAVES * len(trees.roots):
+    is_tested = np.ones(len(forest.trees.feature), bool)
+    if levels := symmetry(forest.trees, forest.tests):
+        is_tested[:] = False
+        is_tested[levels.nodes[levels.nodes >= 0]] = True
+    elif not _has_small_trees(forest):
         return None
-    if forest.leaf_counts(MOST_LEAVES + 1)[trees.roots].max() > MOST_LEAVES:
-        return None
-    ranked = dataclasses.replace(forest, ranks=_ranks(trees, forest.tests))
-    return [dataclasses.replace(node, op=ranked)]
+    ranks = _ranks(forest.trees, forest.tests, is_tested)
+    return [dataclasses.replace(node, op=dataclasses.replace(forest, ranks=ranks, symmetry=levels))]
 
 
-def _ranks(trees: Trees, tests: Cuts) -> Ranks:
+def _has_small_trees(forest: Forest) -> bool:
+    roots = forest.trees.roots
+    if len(forest.trees.feature) >= MAX_BYTE_LEAVES * len(roots):
+        return False
+    return forest.leaf_counts(MAX_BYTE_LEAVES + 1)[roots].max() <= MAX_BYTE_LEAVES
+
+
+def _ranks(trees: Trees, tests: Cuts, is_tested: Array) -> Ranks:
     nan, is_set = ordinals.infinity(tests.dtype) + 1, tests.is_set()
 
-    plain = np.flatnonzero(~is_set)
+    plain = np.flatnonzero(is_tested & ~is_set)
     cut = tests.cut[plain]
     read = readings(trees.feature[plain], cut, trees.nan_right[plain], tests.dtype)
     reading, rank_column, rank = _pack(read.of_cut, cut, RANK_CUTS)
     cuts = np.full((len(reading), RANK_CUTS), nan)
     cuts[rank_column, rank] = cut
 
-    with_nan = np.flatnonzero(is_set & trees.nan_right)  # NaN is then one more member
-    owner = np.concatenate([tests.owner, with_nan])
-    low = np.concatenate([tests.low, np.full(len(with_nan), nan - 1)])
-    high = np.concatenate([tests.high, np.full(len(with_nan), nan)])
+    with_nan = np.flatnonzero(is_tested & is_set & trees.nan_right)  # NaN is then one more member
+    kept = is_tested[tests.owner]
+    owner = np.concatenate([tests.owner[kept], with_nan])
+    low = np.concatenate([tests.low[kept], np.full(len(with_nan), nan - 1)])
+    high = np.concatenate([tests.high[kept], np.full(len(with_nan), nan)])
     intervals = np.stack([low, high], axis=1)
     interval = np.unique(intervals, axis=0, return_inverse=True)[1].ravel()
     plane_feature, plane, bit = _pack(trees.feature[owner], interval, PLANE_BITS)

@@ -11,6 +11,7 @@ from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values
     float32,
     float64,
     int32,
+    int64,
     load,
     look_up,
     max_number,
@@ -33,8 +34,11 @@ HALF = 128
 QUARTER = 64
 SQUARE = 16  # the side of a transposed piece of the input
 LANES = 32  # values ranked, or leaves looked up, at once
-LEAVES = 32
-FIELDS = 4  # of a move; a fifth holds the mask, if the forest has sets
+SYMMETRIC = False  # whether a move stands for a level
+SETS = False
+FIELDS = 4  # of a move: column, least, jump, a shift unless SYMMETRIC, and a mask if SETS
+LEAVES = 32  # of a vote for one target
+SPAN = 0  # targets of a wide vote, if votes are wide: a voter is then two trees and a first row
 FLOAT = float32  # what inputs are rounded to
 INFINITY = 0x7F800000  # its ordinal
 COMBINE = add
@@ -47,13 +51,43 @@ def sweep(lanes: int, codes: Any, trees: Any, tree_count: int, moves: Any, leave
         state = splat(uint8(0), lanes)
         for move in range(trees[tree], trees[tree + 1], FIELDS):
             byte = load(codes, moves[move], lanes)
-            if FIELDS == 5:
-                byte &= repeat_bytes(moves[move + 4], lanes)
+            if SETS:
+                byte &= repeat_bytes(moves[move + FIELDS - 1], lanes)
             holds = byte >= repeat_bytes(moves[move + 1], lanes)
-            state = where(holds, maximum(state, repeat_bytes(moves[move + 2], lanes)), state)
-            state += repeat_bytes(moves[move + 3], lanes)
+            if SYMMETRIC:
+                state = where(holds, state + repeat_bytes(moves[move + 2], lanes), state)
+            else:
+                state = where(holds, maximum(state, repeat_bytes(moves[move + 2], lanes)), state)
+                state += repeat_bytes(moves[move + 3], lanes)
         store(leaves, tree * BLOCK, state)
     return lanes
+
+
+@njit
+def count_wide_votes(
+    rows: int,
+    leaves: Any,
+    starts: Any,
+    voters: Any,
+    values: Any,
+    sums: Any,
+    totals: Any,
+    targets: int,
+) -> None:
+    """All rows take one vote before the next, so that their misses in its values overlap."""
+    for span, target in enumerate(range(0, targets, SPAN)):
+        for row in range(rows):
+            store(sums, row * SPAN, NOTHING, SPAN)
+        for vote in range(starts[span], starts[span + 1]):
+            low = advance(leaves, voters[3 * vote] * BLOCK)
+            high = advance(leaves, voters[3 * vote + 1] * BLOCK)
+            own = advance(values, voters[3 * vote + 2] * SPAN)
+            for row in range(rows):
+                value = load(own, (int64(high[row]) << 8 | int64(low[row])) * SPAN, SPAN)
+                store(sums, row * SPAN, COMBINE(load(sums, row * SPAN, SPAN), float64(value)))
+        for row in range(rows):
+            for lane in range(minimum(SPAN, targets - target)):
+                totals[row * targets + target + lane] = sums[row * SPAN + lane]
 
 
 def sweep_rows(
@@ -76,7 +110,7 @@ def sweep_rows(
 ) -> int:
     leaves = carve(scratch, 0, uint8(0))
     sums = carve(leaves, tree_count * BLOCK, float64(0))
-    features = carve(sums, LANES, FLOAT(0))
+    features = carve(sums, LANES + BLOCK * SPAN, FLOAT(0))
     codes = carve(features, SQUARE * BLOCK, uint8(0))
     for first in range(start, stop, BLOCK):
         rows = minimum(BLOCK, stop - first)
@@ -100,7 +134,7 @@ def sweep_rows(
                 key = ordinal(load(features, (feature - strip) * BLOCK + row, LANES))
                 key = where(key > INFINITY, nan_key, key)
                 code = splat(int32(0), LANES)
-                if FIELDS == 5 and levels == 0:  # a plane: its low bounds, then its high
+                if SETS and levels == 0:  # a plane: its low bounds, then its high
                     for bit in range(8):
                         inside = (key > cuts[at + bit]) & (key <= cuts[at + 8 + bit])
                         code = where(inside, code | 1 << bit, code)
@@ -127,6 +161,10 @@ def sweep_rows(
             else:
                 done += sweep(QUARTER, given, trees, tree_count, moves, found)
 
+        if SPAN:
+            own = advance(totals, first * targets)
+            count_wide_votes(rows, leaves, vote_starts, voters, vote_values, sums, own, targets)
+            continue
         for row in range(0, rows, LANES):
             for target in range(targets):
                 total = splat(NOTHING, LANES)

@@ -3,12 +3,17 @@
 from operator import add
 from typing import Any
 
+from numba import njit
+
 from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values of the constants)
+    advance,
     as_bits,
     carve,
     count_bits,
+    first,
     float32,
     float64,
+    int64,
     load,
     look_up,
     max_number,
@@ -24,12 +29,28 @@ from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values
 
 LANES = 128  # trees
 COLUMNS = 64  # a power of two that covers the byte columns
-LEAVES = 32
-FIELDS = 4  # of a move; a fifth holds the mask, if the forest has sets
+SYMMETRIC = False  # whether a move stands for a level
+SETS = False
+FIELDS = 4  # of a move: column, least, jump, a shift unless SYMMETRIC, and a mask if SETS
+LEAVES = 32  # of a vote for one target
+SPAN = 0  # targets of a wide vote, if votes are wide: a voter is then two trees and a first row
 FLOAT = float32  # what inputs are rounded to
 INFINITY = 0x7F800000  # its ordinal
 COMBINE = add
 NOTHING = 0.0
+
+
+@njit
+def count_wide_votes(
+    leaf: Any, starts: Any, voters: Any, values: Any, totals: Any, targets: int
+) -> None:
+    for span, target in enumerate(range(0, targets, SPAN)):
+        total = splat(NOTHING, SPAN)
+        for vote in range(starts[span], starts[span + 1]):
+            number = int64(leaf[voters[3 * vote + 1]]) << 8 | int64(leaf[voters[3 * vote]])
+            value = load(values, (voters[3 * vote + 2] + number) * SPAN, SPAN)
+            total = COMBINE(total, float64(value))
+        store(totals, target, total, first(targets - target, SPAN))
 
 
 def sweep_trees(
@@ -56,7 +77,7 @@ def sweep_trees(
         for column in range(column_count):
             key = ordinal(FLOAT(x[row * width + columns[3 * column]]))
             key, at = where(key > INFINITY, columns[3 * column + 2], key), column * 272
-            if FIELDS == 5 and columns[3 * column + 1] == 0:  # a plane: low bounds, then high
+            if SETS and columns[3 * column + 1] == 0:  # a plane: low bounds, then high
                 code = as_bits((key > load(cuts, at, 8)) & (key <= load(cuts, at + 8, 8)))
             else:  # every sixteenth cut, then all of them
                 coarse = 16 * count_bits(as_bits(key > load(cuts, at, 16)))
@@ -67,13 +88,21 @@ def sweep_trees(
             state = splat(uint8(0), LANES)
             for move in range(groups[group], groups[group + 1], FIELDS * LANES):
                 byte = look_up(codes, 0, load(moves, move, LANES), COLUMNS)
-                if FIELDS == 5:
-                    byte &= load(moves, move + 4 * LANES, LANES)
+                if SETS:
+                    byte &= load(moves, move + (FIELDS - 1) * LANES, LANES)
                 holds = byte >= load(moves, move + LANES, LANES)
-                state = where(holds, maximum(state, load(moves, move + 2 * LANES, LANES)), state)
-                state += load(moves, move + 3 * LANES, LANES)
+                jump = load(moves, move + 2 * LANES, LANES)
+                if SYMMETRIC:
+                    state = where(holds, state + jump, state)
+                else:
+                    state = where(holds, maximum(state, jump), state)
+                    state += load(moves, move + 3 * LANES, LANES)
             store(leaf, group * LANES, state)
 
+        if SPAN:
+            own = advance(totals, row * targets)
+            count_wide_votes(leaf, vote_starts, voters, vote_values, own, targets)
+            continue
         for target in range(targets):
             total = NOTHING
             for vote in range(vote_starts[target], vote_starts[target + 1]):
