@@ -171,7 +171,7 @@ class Ranks:
 
 @dataclass(frozen=True, eq=False)
 class Symmetry:
-    """Trees whose every level has one test. Its outcome is a bit of the path, the root's highest."""
+    """Trees with one test for each level. A path has a bit for each, the root's the highest."""
 
     nodes: Array  # [trees, MAX_LEVELS]: the node that stands for each level, or -1 below the last
     leaves: Sequence[Array]  # of each tree, by path

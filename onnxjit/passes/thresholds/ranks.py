@@ -4,8 +4,8 @@
     x[7] in {1, 4}                    byte[1] & 0b11 >= 1
 
 Each reading of a feature gets a byte column for every 255 cuts, and a feature gets one for every 8
-members of its sets. Only forests of small or symmetric trees are ranked: other deep trees are walked,
-and a walk reads too few of their thresholds to repay it.
+members of its sets. Only forests of small or symmetric trees are ranked: other deep trees are
+walked, and a walk reads too few of their thresholds to repay it.
 """
 
 from __future__ import annotations
