@@ -38,7 +38,8 @@ SYMMETRIC = False  # whether a move stands for a level
 SETS = False
 FIELDS = 4  # of a move: column, least, jump, a shift unless SYMMETRIC, and a mask if SETS
 LEAVES = 32  # of a vote for one target
-SPAN = 0  # targets of a wide vote, if votes are wide: a voter is then two trees and a first row
+WIDE = False  # whether a vote is for several targets. A voter is then two trees and a first row
+SPAN = 1  # targets of a wide vote
 FLOAT = float32  # what inputs are rounded to
 INFINITY = 0x7F800000  # its ordinal
 COMBINE = add
@@ -63,7 +64,7 @@ def sweep(lanes: int, codes: Any, trees: Any, tree_count: int, moves: Any, leave
     return lanes
 
 
-@njit
+@njit(inline="always")
 def count_wide_votes(
     rows: int,
     leaves: Any,
@@ -110,7 +111,7 @@ def sweep_rows(
 ) -> int:
     leaves = carve(scratch, 0, uint8(0))
     sums = carve(leaves, tree_count * BLOCK, float64(0))
-    features = carve(sums, LANES + BLOCK * SPAN, FLOAT(0))
+    features = carve(sums, BLOCK * SPAN if WIDE else LANES, FLOAT(0))
     codes = carve(features, SQUARE * BLOCK, uint8(0))
     for first in range(start, stop, BLOCK):
         rows = minimum(BLOCK, stop - first)
@@ -161,7 +162,7 @@ def sweep_rows(
             else:
                 done += sweep(QUARTER, given, trees, tree_count, moves, found)
 
-        if SPAN:
+        if WIDE:
             own = advance(totals, first * targets)
             count_wide_votes(rows, leaves, vote_starts, voters, vote_values, sums, own, targets)
             continue

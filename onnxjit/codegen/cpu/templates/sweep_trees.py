@@ -33,14 +33,15 @@ SYMMETRIC = False  # whether a move stands for a level
 SETS = False
 FIELDS = 4  # of a move: column, least, jump, a shift unless SYMMETRIC, and a mask if SETS
 LEAVES = 32  # of a vote for one target
-SPAN = 0  # targets of a wide vote, if votes are wide: a voter is then two trees and a first row
+WIDE = False  # whether a vote is for several targets. A voter is then two trees and a first row
+SPAN = 1  # targets of a wide vote
 FLOAT = float32  # what inputs are rounded to
 INFINITY = 0x7F800000  # its ordinal
 COMBINE = add
 NOTHING = 0.0
 
 
-@njit
+@njit(inline="always")
 def count_wide_votes(
     leaf: Any, starts: Any, voters: Any, values: Any, totals: Any, targets: int
 ) -> None:
@@ -99,7 +100,7 @@ def sweep_trees(
                     state += load(moves, move + 3 * LANES, LANES)
             store(leaf, group * LANES, state)
 
-        if SPAN:
+        if WIDE:
             own = advance(totals, row * targets)
             count_wide_votes(leaf, vote_starts, voters, vote_values, own, targets)
             continue
