@@ -13,7 +13,7 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 
 from onnxjit.codegen.cpu import machine
-from onnxjit.resources import available_cores
+from onnxjit.support.resources import available_cores
 
 CHAINS = 12  # independent sums: enough to hide the latency, and few enough for 16 registers
 ROUNDS = 5_000_000

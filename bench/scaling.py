@@ -19,7 +19,7 @@ from bench.prediction import Step, steps_of
 from bench.report import figure, table
 from bench.workloads import WORKLOADS, Workload
 from onnxjit.cli.timing import seconds_per_call
-from onnxjit.resources import available_cores
+from onnxjit.support.resources import available_cores
 
 CORES = [1 << power for power in range(11)]
 MODELS = "mnist-cnn", "mnist-dense", "lightgbm-500x31"

@@ -12,7 +12,6 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from onnxjit.compiling import compiling
 from onnxjit.errors import DeviceError, InputError, ModelError, UnsupportedError
 from onnxjit.frontend import registry
 from onnxjit.frontend.boxes import boxes
@@ -25,15 +24,16 @@ from onnxjit.ir.graph import Graph, Value, symbols
 from onnxjit.ir.types import UNKNOWN, TensorType
 from onnxjit.passes.pipeline import optimize
 from onnxjit.ports import Port
-from onnxjit.resources import available_cores
 from onnxjit.runtime.cpu.engine import CpuEngine
 from onnxjit.runtime.cpu.threads import MOST_THREADS
 from onnxjit.runtime.engine import Engine, Optimizer
 from onnxjit.runtime.function import Function, Origin
 from onnxjit.runtime.program import Specializer
-from onnxjit.runtime.recent import remember
 from onnxjit.runtime.tables import Columns
-from onnxjit.schema import Schema
+from onnxjit.support.compiling import compiling
+from onnxjit.support.recent import remember
+from onnxjit.support.resources import available_cores
+from onnxjit.support.schema import Schema
 
 PICKLE_FORMAT = 2
 MOST_UNPICKLED = 2

@@ -1,6 +1,6 @@
 """The errors that onnxjit raises. Each names the file, node or input, and what to do."""
 
-from onnxjit.terminal import printable
+from onnxjit.support.terminal import printable
 
 
 class OnnxJitError(Exception):

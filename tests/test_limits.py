@@ -9,7 +9,7 @@ import pytest
 from onnx import helper
 
 import onnxjit
-from onnxjit import limits
+from onnxjit.support import limits
 from tests.support import forests, processes
 from tests.support.models import chain, normal, parse, run_node
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import onnxjit
-from onnxjit import compiling
+from onnxjit.support import compiling
 from tests.support import processes
 from tests.support.models import parse
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from onnxjit import resources
+from onnxjit.support import resources
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from onnxjit.cli import bench, cache, convert, inspect, run
 from onnxjit.errors import OnnxJitError
-from onnxjit.terminal import printable
+from onnxjit.support.terminal import printable
 from onnxjit.version import __version__
 
 COMMANDS = {"inspect": inspect, "run": run, "convert": convert, "bench": bench, "cache": cache}

@@ -21,10 +21,10 @@ from onnxjit.errors import InputError
 from onnxjit.frontend.load import read_proto
 from onnxjit.ir.types import STRING, Array
 from onnxjit.ports import Port
-from onnxjit.resources import available_cores
 from onnxjit.runtime import binding, tables
 from onnxjit.runtime.function import Function
-from onnxjit.terminal import printable
+from onnxjit.support.resources import available_cores
+from onnxjit.support.terminal import printable
 
 Feed = dict[str, Array]
 

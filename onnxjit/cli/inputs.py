@@ -13,8 +13,8 @@ from pathlib import Path
 from onnxjit.cli.common import names, positive
 from onnxjit.cli.readers import IMAGES, ArrayReader, ImageReader, Reader, is_array
 from onnxjit.errors import InputError
-from onnxjit.extras import needs
 from onnxjit.runtime.function import Function
+from onnxjit.support.extras import needs
 
 
 def add_table_arguments(parser: argparse.ArgumentParser) -> None:

@@ -21,13 +21,13 @@ from onnxjit.cli.readers import Reader
 from onnxjit.cli.whole_file import whole_file
 from onnxjit.compiler import compile
 from onnxjit.errors import InputError
-from onnxjit.extras import needs
 from onnxjit.packages import Package, load_package
 from onnxjit.packages.contents import is_package
 from onnxjit.runtime.footprint import footprint
 from onnxjit.runtime.function import Function
 from onnxjit.runtime.outputs import named
 from onnxjit.scores import Scores
+from onnxjit.support.extras import needs
 
 MAX_BATCH_BYTES = 1 << 26  # beyond what one row needs
 MAX_BATCH_ROWS = 1 << 16

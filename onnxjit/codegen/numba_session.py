@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from numba.core import config
 from numba.core.compiler_lock import global_compiler_lock
 
-from onnxjit.compiling import uninterrupted
+from onnxjit.support.compiling import uninterrupted
 
 Result = TypeVar("Result")
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from onnxjit.extras import needs
 from onnxjit.importers.categories import NONE, NULL, is_null
 from onnxjit.importers.inputs import Source
 from onnxjit.ir.types import FLOAT32, INT64, STRING, Array
+from onnxjit.support.extras import needs
 
 MAX_ROWS, MIN_ROWS, MAX_CELLS = 400, 24, 200_000
 MAX_GAP_ROWS = 96

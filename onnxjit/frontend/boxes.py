@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from onnxjit.drawing import Box
 from onnxjit.frontend.model import OnnxGraph, OnnxNode
+from onnxjit.support.drawing import Box
 
 
 def boxes(graph: OnnxGraph) -> list[Box]:

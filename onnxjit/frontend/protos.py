@@ -14,7 +14,6 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
-from onnxjit import limits
 from onnxjit.errors import ModelError, UnsupportedError
 from onnxjit.frontend.external import read_external
 from onnxjit.frontend.model import Declaration, OnnxGraph, OnnxNode, in_order
@@ -22,6 +21,7 @@ from onnxjit.frontend.splicing import splice
 from onnxjit.frontend.stored import location
 from onnxjit.ir.graph import Constant
 from onnxjit.ir.types import Array, DType
+from onnxjit.support import limits
 
 ML, MICROSOFT, OURS = "ai.onnx.ml", "com.microsoft", "onnxjit"
 

@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeAlias
 
 import onnx
 
-from onnxjit import limits
 from onnxjit.errors import ModelError, UnsupportedError
 from onnxjit.frontend.protos import canonical, opsets_of
+from onnxjit.support import limits
 
 _Owner: TypeAlias = onnx.ModelProto | onnx.FunctionProto
 

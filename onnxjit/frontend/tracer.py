@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from onnxjit import limits
 from onnxjit.errors import UnsupportedError
 from onnxjit.frontend.facts import Facts, Mismatch, NeedsCall
 from onnxjit.frontend.tensor import Body, Tensor
@@ -20,6 +19,7 @@ from onnxjit.ir.loops import Reduce
 from onnxjit.ir.sizes import Shape, Size
 from onnxjit.ir.structure import Host
 from onnxjit.ir.types import INT64, DType, TensorType, Type
+from onnxjit.support import limits
 
 _EAGER_FOLD = 256  # elements; enough for the shapes and axes that later operators ask for
 

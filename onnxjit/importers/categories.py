@@ -15,7 +15,7 @@ from onnxjit.importers.features import Features
 from onnxjit.importers.functions import ML
 from onnxjit.importers.graph import Tensor, concat
 from onnxjit.ir.types import FLOAT64, INT64, STRING, Array, DType
-from onnxjit.schema import Encoding
+from onnxjit.support.schema import Encoding
 
 # The texts that stand for NaN and None in an input of strings. U+2400 is the symbol for null.
 NULL, NONE = "\u2400", "\u2400None"

@@ -13,7 +13,7 @@ from onnxjit.errors import UnsupportedError
 from onnxjit.importers.graph import Graph, Tensor, concat, where
 from onnxjit.importers.inputs import Inputs, Source
 from onnxjit.ir.types import FLOAT32, STRING, Array, DType
-from onnxjit.schema import Encoding
+from onnxjit.support.schema import Encoding
 
 
 class Column(NamedTuple):

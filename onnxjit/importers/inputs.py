@@ -13,7 +13,7 @@ from onnx import helper
 from onnxjit.errors import UnsupportedError
 from onnxjit.importers.graph import Graph, Tensor
 from onnxjit.ir.types import FLOAT64, STRING, Array, DType
-from onnxjit.schema import Absent, Encoding, Schema, as_identifier
+from onnxjit.support.schema import Absent, Encoding, Schema, as_identifier
 
 
 class NeedsColumns(Exception):

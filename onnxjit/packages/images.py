@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from onnxjit.errors import InputError, UnsupportedError
-from onnxjit.extras import needs
 from onnxjit.ir.types import Array
+from onnxjit.support.extras import needs
 
 AXES = "batch", "height", "width", "channel"
 BATCH = 16

@@ -10,11 +10,11 @@ from __future__ import annotations
 
 import dataclasses
 
-from onnxjit import limits
 from onnxjit.ir.folding import fold
 from onnxjit.ir.graph import Constant, Graph, Node, Value
 from onnxjit.ir.structure import Control, Loop
 from onnxjit.passes.rewriting import Producers, rewrite
+from onnxjit.support import limits
 
 MOST_GROWTH = 1 << 20  # elements by which a result may exceed its operands
 MOST_COPIES = 16  # of all the weights; after so much, what is left is computed by each call

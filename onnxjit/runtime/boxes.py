@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from onnxjit.drawing import Box
 from onnxjit.ir.graph import Node, Value
 from onnxjit.ir.structure import Control
 from onnxjit.runtime.explain import host_action
 from onnxjit.runtime.program import HostStage, KernelStage, Program
+from onnxjit.support.drawing import Box
 
 
 def boxes(program: Program, inputs: Sequence[str] = (), outputs: Sequence[str] = ()) -> list[Box]:

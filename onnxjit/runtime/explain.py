@@ -8,7 +8,7 @@ from onnxjit.ir.graph import Node
 from onnxjit.ir.sizes import show
 from onnxjit.ir.structure import Defer
 from onnxjit.runtime.program import HostStage, KernelStage, Program, Specializer
-from onnxjit.terminal import printable
+from onnxjit.support.terminal import printable
 
 MOST_ORIGINS = 8  # named for a step that stands for all the rest of a model
 

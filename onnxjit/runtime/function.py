@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 
 from numpy import asarray, ndarray
 
-from onnxjit import limits
-from onnxjit.drawing import Box, draw
 from onnxjit.errors import InputError
 from onnxjit.ir.sizes import show
 from onnxjit.ir.types import FLOAT32, FLOAT64, Array, dtype_name
@@ -19,10 +17,12 @@ from onnxjit.runtime.boxes import boxes
 from onnxjit.runtime.outputs import outputs_type
 from onnxjit.runtime.profile import Profile, profile
 from onnxjit.runtime.program import Specializer
-from onnxjit.runtime.recent import remember
 from onnxjit.runtime.segment import Runner
-from onnxjit.schema import Schema
-from onnxjit.terminal import printable
+from onnxjit.support import limits
+from onnxjit.support.drawing import Box, draw
+from onnxjit.support.recent import remember
+from onnxjit.support.schema import Schema
+from onnxjit.support.terminal import printable
 
 # A forest can read either type of float in place, with kernels that take seconds to compile.
 # Converting this many elements takes about as long, so those kernels wait until it has been done.

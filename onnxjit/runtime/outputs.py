@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from onnxjit.ports import Port
-from onnxjit.terminal import printable
+from onnxjit.support.terminal import printable
 
 
 class Outputs(tuple[Any, ...]):

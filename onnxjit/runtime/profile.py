@@ -12,7 +12,7 @@ from onnxjit.ir.effort import flops, traffic
 from onnxjit.ir.sizes import Bindings
 from onnxjit.runtime.explain import host_action
 from onnxjit.runtime.program import HostStage, KernelStage, Program, Stage
-from onnxjit.terminal import printable
+from onnxjit.support.terminal import printable
 
 CALLS = 5
 

@@ -11,8 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from onnxjit import limits
-from onnxjit.compiling import compiling
 from onnxjit.ir import sizes
 from onnxjit.ir.builder import make_node
 from onnxjit.ir.graph import Graph, Literal, Node, Value, shape_binder, symbols
@@ -24,8 +22,10 @@ from onnxjit.ir.text import Find, Recase, Split
 from onnxjit.ir.types import TensorType
 from onnxjit.runtime.engine import Engine
 from onnxjit.runtime.partition import Kernels, partition
-from onnxjit.runtime.recent import remember
 from onnxjit.runtime.segment import Runner
+from onnxjit.support import limits
+from onnxjit.support.compiling import compiling
+from onnxjit.support.recent import remember
 
 MOST_VARIANTS = 32
 

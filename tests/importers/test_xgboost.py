@@ -26,7 +26,7 @@ from onnxjit.cli import main
 from onnxjit.importers.model import write
 from onnxjit.importers.xgboost import ubjson
 from onnxjit.importers.xgboost.file import floats
-from onnxjit.schema import Schema
+from onnxjit.support.schema import Schema
 from tests.support import processes
 from tests.support.models import as_list, assert_same, host_steps
 from tests.support.trained import orders

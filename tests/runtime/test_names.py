@@ -14,7 +14,7 @@ from scipy import sparse
 
 import onnxjit
 from onnxjit import InputError
-from onnxjit.schema import Encoding, Schema
+from onnxjit.support.schema import Encoding, Schema
 from tests.support.models import parse
 
 NAN = np.nan

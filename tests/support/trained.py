@@ -10,7 +10,7 @@ from onnxjit.frontend.entry import input_ports
 from onnxjit.frontend.load import load
 from onnxjit.importers.model import write
 from onnxjit.runtime import binding, tables
-from onnxjit.schema import Schema
+from onnxjit.support.schema import Schema
 from tests.support.models import as_list, peer
 
 NUMBERS, COMPLETE, MILD = ["price", "time", "gain", "count"], ["price", "time", "count"], [*"uvw"]

@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
 
-from onnxjit import limits
+from onnxjit.support import limits
 from tools.fuzz.damage import standard_cases
 from tools.fuzz.trials import TRIALS
 

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxjit import limits
 from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.convolutions import convolve, finish, fixed_weights
 from onnxjit.frontend.ops.linear import matmul
@@ -28,6 +27,7 @@ from onnxjit.ir.conv import Window
 from onnxjit.ir.expr import Expr, index, where
 from onnxjit.ir.guard import at_least, equal
 from onnxjit.ir.sizes import Size
+from onnxjit.support import limits
 
 # Up to this many outputs, a convolution for each run of phases would leave most lanes idle.
 MAX_NARROW = 8

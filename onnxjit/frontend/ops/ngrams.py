@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from onnxjit import limits
 from onnxjit.errors import ModelError, UnsupportedError
 from onnxjit.frontend.ops.lookups import places
 from onnxjit.frontend.ops.preprocessing import as_table
@@ -18,6 +17,7 @@ from onnxjit.frontend.tensor import Tensor, combine
 from onnxjit.ir.expr import Expr, apply, index, where
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import FLOAT32, INT64, STRING, Array
+from onnxjit.support import limits
 
 
 @operator("TfIdfVectorizer", since=9)

@@ -9,7 +9,6 @@ import math
 
 import numpy as np
 
-from onnxjit import limits
 from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.linear import matmul
 from onnxjit.frontend.ops.padding import pad_axis
@@ -22,6 +21,7 @@ from onnxjit.ir.expr import Expr, apply, index, where
 from onnxjit.ir.guard import at_least
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import FLOAT64, Array
+from onnxjit.support import limits
 
 LONGEST_DIRECT = 64  # a longer transform is split into two of about its square root
 

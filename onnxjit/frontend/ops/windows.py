@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from onnxjit import limits
 from onnxjit.errors import UnsupportedError
 from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.tensor import Tensor
@@ -13,6 +12,7 @@ from onnxjit.ir import sizes
 from onnxjit.ir.conv import Window
 from onnxjit.ir.guard import at_least
 from onnxjit.ir.sizes import Size
+from onnxjit.support import limits
 
 
 def declared_windows(x: Tensor, taps: Sequence[int], attributes: Mapping[str, Any]) -> list[Window]:

@@ -15,7 +15,6 @@ from typing import NamedTuple
 import numpy as np
 from onnx.numpy_helper import from_array
 
-from onnxjit import limits
 from onnxjit.importers.catboost.aliases import aliases
 from onnxjit.importers.catboost.file import Counter, File, OneHot, Projection, Statistic
 from onnxjit.importers.categories import NONE, NULL
@@ -24,6 +23,7 @@ from onnxjit.importers.functions import OURS
 from onnxjit.importers.graph import Tensor
 from onnxjit.ir.counters import Kind, Part, weights
 from onnxjit.ir.types import FLOAT32, FLOAT64, INT32, INT64, STRING, UINT64, Array
+from onnxjit.support import limits
 
 MAX_ALIASES = 24  # seen categories of a column that are tried against the library
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from onnxjit.errors import UnsupportedError
 from onnxjit.importers.features import Features
 from onnxjit.importers.lightgbm.file import File
-from onnxjit.schema import Encoding
+from onnxjit.support.schema import Encoding
 
 
 def encodings(file: File, features: Features) -> dict[int, Encoding]:

@@ -11,7 +11,6 @@ import numpy as np
 import onnx
 
 from onnxjit.errors import UnsupportedError
-from onnxjit.extras import needs
 from onnxjit.importers.features import Features
 from onnxjit.importers.functions import ML, OPSETS
 from onnxjit.importers.graph import Tensor
@@ -25,6 +24,7 @@ from onnxjit.importers.predictions import (
 )
 from onnxjit.importers.sklearn.traits import CLASSIFIER_OUTPUTS, for_arrays, validated
 from onnxjit.ir.types import FLOAT32, FLOAT64, INT64, DType
+from onnxjit.support.extras import needs
 
 # The attributes in which estimators keep rows like those that they were fit on.
 _TYPICAL = "support_vectors_ _fit_X X_train_ cluster_centers_ means_ theta_ mean_".split()

@@ -19,7 +19,7 @@ from onnxjit.importers.sklearn.registry import predictor, regress
 from onnxjit.importers.sklearn.traits import CLASSIFIER_OUTPUTS, is_a, outlier_outputs
 from onnxjit.importers.trees import Tree
 from onnxjit.ir.types import FLOAT32, FLOAT64, Array
-from onnxjit.schema import Encoding
+from onnxjit.support.schema import Encoding
 
 
 def as_tree(

@@ -8,7 +8,7 @@ from typing import Any
 from onnxjit.errors import UnsupportedError
 from onnxjit.importers.features import Features
 from onnxjit.importers.xgboost.file import Fields, File, integers
-from onnxjit.schema import Encoding
+from onnxjit.support.schema import Encoding
 
 # Up to this version, a pandas category's length is counted in characters and its text is cut in
 # bytes. One character outside ASCII thus garbles every later name, and the last are lost.

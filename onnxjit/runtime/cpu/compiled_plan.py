@@ -29,12 +29,12 @@ from onnxjit.ir.graph import Sizes, Value
 from onnxjit.ir.jumps import Jump
 from onnxjit.ir.sizes import Size, Symbol
 from onnxjit.ir.views import Check
-from onnxjit.resources import most_memory
 from onnxjit.runtime.arena import lay_out, round_up
 from onnxjit.runtime.cpu import native
 from onnxjit.runtime.cpu.plan import FUEL, Task
 from onnxjit.runtime.cpu.segment import CpuSegment
 from onnxjit.runtime.cpu.threads import POOL
+from onnxjit.support.resources import most_memory
 
 Word = int | str  # a number, or the text that computes it
 

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 import numpy as np
 
-from onnxjit import limits
 from onnxjit.codegen.kernel import Launch, Step, aligned_empty
 from onnxjit.errors import InputError
 from onnxjit.ir import sizes
@@ -25,6 +24,7 @@ from onnxjit.runtime.arena import lay_out, round_up
 from onnxjit.runtime.cpu import native, sharing
 from onnxjit.runtime.cpu.threads import POOL
 from onnxjit.runtime.segment import Runner, Timing
+from onnxjit.support import limits
 
 if TYPE_CHECKING:
     from onnxjit.runtime.cpu.segment import CpuSegment

@@ -10,13 +10,13 @@ import numpy as np
 from onnxjit.codegen.cpu.chains import with_chains
 from onnxjit.codegen.cpu.steps import steps
 from onnxjit.codegen.kernel import Address, Argument, Kernel
-from onnxjit.compiling import compiling, counted
 from onnxjit.ir.graph import Constant, Node, Value
 from onnxjit.ir.jumps import Label
 from onnxjit.ir.sizes import Bindings, Size
 from onnxjit.ir.types import Array
 from onnxjit.runtime.cpu.plan import Plan, Task
 from onnxjit.runtime.segment import Runner, Segment, Timing
+from onnxjit.support.compiling import compiling, counted
 
 if TYPE_CHECKING:
     from onnxjit.runtime.cpu.engine import CpuEngine

@@ -18,7 +18,6 @@ from onnxjit.codegen.cuda.sequential import ANSWER
 from onnxjit.codegen.cuda.source import MOST_ELEMENTS, Launch, Setting, TooLarge
 from onnxjit.codegen.cuda.steps import launches
 from onnxjit.codegen.kernel import Address, Argument, Kernel
-from onnxjit.compiling import compiling, counted
 from onnxjit.ir.graph import Constant, Literal, Node, Value
 from onnxjit.ir.jumps import Jump, Label
 from onnxjit.ir.sizes import Bindings
@@ -28,6 +27,7 @@ from onnxjit.runtime.arena import lay_out
 from onnxjit.runtime.cuda.device import Call, Memory
 from onnxjit.runtime.cuda.lane import Lane
 from onnxjit.runtime.segment import Timing
+from onnxjit.support.compiling import compiling, counted
 
 if TYPE_CHECKING:
     from onnxjit.runtime.cuda.segment import GpuSegment

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from onnxjit import limits
 from onnxjit.codegen.cuda.source import MOST_ELEMENTS, TooLarge
 from onnxjit.errors import DeviceError
 from onnxjit.ir import sizes
@@ -21,8 +20,9 @@ from onnxjit.runtime.arena import round_up
 from onnxjit.runtime.cuda.arrays import DeviceArray
 from onnxjit.runtime.cuda.lane import Lane
 from onnxjit.runtime.cuda.plan import Plan
-from onnxjit.runtime.recent import remember
 from onnxjit.runtime.segment import Runner, Segment, Timing
+from onnxjit.support import limits
+from onnxjit.support.recent import remember
 
 if TYPE_CHECKING:
     from onnxjit.runtime.cuda.engine import GpuEngine

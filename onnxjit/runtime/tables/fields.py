@@ -12,7 +12,7 @@ import numpy as np
 from onnxjit.errors import InputError
 from onnxjit.ir.types import STRING, Array, DType, dtype_name, wide
 from onnxjit.runtime import binding
-from onnxjit.schema import Encoding
+from onnxjit.support.schema import Encoding
 
 # The cells that NumPy turns into floats as a model wants them, with None as NaN.
 PLAIN = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64, np.bool_})

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from onnxjit import limits
 from onnxjit.errors import InputError
 from onnxjit.ir.types import FLOAT32, STRING, Array
 from onnxjit.runtime import binding
@@ -16,6 +15,7 @@ from onnxjit.runtime.tables import frames, names
 from onnxjit.runtime.tables.columns import Columns
 from onnxjit.runtime.tables.fields import PLAIN
 from onnxjit.runtime.tables.records import Listed, Records, as_column, as_record, is_cell
+from onnxjit.support import limits
 
 Inputs: TypeAlias = Sequence[Array]
 

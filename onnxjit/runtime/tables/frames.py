@@ -15,9 +15,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from onnxjit.errors import InputError
-from onnxjit.extras import needs
 from onnxjit.ir.types import Array
 from onnxjit.runtime.tables.fields import Cells, Column
+from onnxjit.support.extras import needs
 
 Index: TypeAlias = Array | slice
 

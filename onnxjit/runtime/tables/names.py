@@ -9,7 +9,7 @@ from typing import Any
 
 from onnxjit.errors import InputError
 from onnxjit.ir.sizes import show
-from onnxjit.schema import as_identifier
+from onnxjit.support.schema import as_identifier
 
 MAX_SHOWN = 20
 

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from onnxjit.terminal import printable
+from onnxjit.support.terminal import printable
 
 LONGEST_LINE, MOST_LINES = 80, 12  # in a box
 

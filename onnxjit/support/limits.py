@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from onnxjit.errors import InputError, UnsupportedError
-from onnxjit.resources import most_memory
+from onnxjit.support.resources import most_memory
 
 NODES = 500_000
 NESTING = 64

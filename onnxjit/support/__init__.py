@@ -1,0 +1,1 @@
+"""Small things that any package may use. None knows of graphs or kernels."""
