@@ -5,7 +5,7 @@ from onnx.reference import ReferenceEvaluator
 from onnxruntime import quantization
 
 import onnxjit
-from onnxjit.frontend.ops.packed import FORMATS
+from onnxjit.frontend.ops.layers.packed import FORMATS
 from tests.support.models import (
     assert_node_matches_peer,
     host_steps,

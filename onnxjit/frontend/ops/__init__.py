@@ -1,45 +1,7 @@
 """Operator definitions, by family. Importing a module registers its operators."""
 
-from onnxjit.frontend.ops import (  # noqa: F401
-    activations,
-    attention,
-    casts,
-    classifiers,
-    containers,
-    control,
-    conv_transpose,
-    convolutions,
-    counters,
-    einsum,
-    elementwise,
-    experimental,
-    forests,
-    generators,
-    images,
-    indexing,
-    linear,
-    linear_models,
-    lookups,
-    maps,
-    microsoft,
-    ngrams,
-    normalizations,
-    ordering,
-    own,
-    packed,
-    padding,
-    pooling,
-    preprocessing,
-    quantization,
-    random,
-    recurrent,
-    reductions,
-    resizing,
-    sampling,
-    scans,
-    scattering,
-    shapes,
-    signal,
-    support_vectors,
-    text,
-)
+import importlib
+import pkgutil
+
+for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)

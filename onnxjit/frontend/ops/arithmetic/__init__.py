@@ -1,0 +1,1 @@
+"""Arithmetic on elements, along axes, and on matrices."""

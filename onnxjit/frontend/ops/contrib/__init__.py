@@ -1,0 +1,1 @@
+"""Operators outside the standard that onnxruntime runs."""

@@ -1,0 +1,230 @@
+"""The numeric com.microsoft operators that skl2onnx and onnxruntime's quantiser write."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from onnxjit.errors import UnsupportedError
+from onnxjit.frontend.facts import Mismatch
+from onnxjit.frontend.ops.arithmetic import activations
+from onnxjit.frontend.ops.arithmetic.linear import matmul, squared_distances
+from onnxjit.frontend.ops.layers import pooling, recurrent
+from onnxjit.frontend.ops.layers.quantization import (
+    centred,
+    dequantize,
+    dynamic_quantize,
+    exact_product,
+    linear_conv,
+    per_column,
+    per_row,
+    quantize,
+    rounded,
+)
+from onnxjit.frontend.ops.tensors import shapes
+from onnxjit.frontend.protos import MICROSOFT
+from onnxjit.frontend.registry import operator
+from onnxjit.frontend.tensor import Tensor, elementwise
+from onnxjit.ir.expr import Expr, const, where
+from onnxjit.ir.sizes import Size
+from onnxjit.ir.types import FLOAT32
+
+contrib = functools.partial(operator, domain=MICROSOFT)
+
+
+@contrib("CDist")
+def distances(a: Tensor, b: Tensor, *, metric: str = "sqeuclidean") -> Tensor:
+    if metric not in ("sqeuclidean", "euclidean"):
+        raise UnsupportedError(f"the metric {metric!r} is not supported.")
+    squares = squared_distances(a, b)
+    return squares.sqrt() if metric == "euclidean" else squares
+
+
+def _like(x: Tensor, y: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
+    """`y`, quantised to the type of `x` unless the zero point has another."""
+    return quantize(y, scale, zero or x.tracer.constant(0, x.dtype))
+
+
+def _define_unary(name: str, function: Callable[..., Tensor]) -> None:
+    @contrib(f"QLinear{name}")
+    def unary(
+        x: Tensor,
+        x_scale: Tensor,
+        x_zero: Tensor | None,
+        scale: Tensor,
+        zero: Tensor | None = None,
+        *,
+        channels_last: int = 0,
+        **attributes: Any,
+    ) -> Tensor:
+        real = dequantize(x, x_scale, x_zero)
+        y = function(real.moved(-1, 1) if channels_last else real, **attributes)
+        return _like(x, y.moved(1, -1) if channels_last else y, scale, zero)
+
+
+def _softmax(x: Tensor, axis: int = -1, opset: int = 13, **_: Any) -> Tensor:
+    if opset >= 13:
+        return activations.softmax(x, axis=axis)
+    return activations.over_trailing_axes(activations.softmax, x, axis)
+
+
+def _mean(x: Tensor, axes: list[int] | None = None, keepdims: int = 1, **_: Any) -> Tensor:
+    return x.mean(axes or range(x.rank), bool(keepdims))
+
+
+_define_unary("Sigmoid", lambda x, **_: x.apply("sigmoid"))
+_define_unary("LeakyRelu", lambda x, alpha=0.01, **_: activations.leaky_relu(x, alpha=alpha))
+_define_unary("Softmax", _softmax)
+_define_unary("ReduceMean", _mean)
+_define_unary("AveragePool", pooling.average_pool)
+_define_unary("GlobalAveragePool", lambda x, **_: pooling.global_average_pool(x))
+
+
+def _define_binary(name: str, function: Callable[[Tensor, Tensor], Tensor]) -> None:
+    @contrib(f"QLinear{name}")
+    def binary(
+        a: Tensor,
+        a_scale: Tensor,
+        a_zero: Tensor | None,
+        b: Tensor,
+        b_scale: Tensor,
+        b_zero: Tensor | None,
+        scale: Tensor,
+        zero: Tensor | None = None,
+    ) -> Tensor:
+        y = function(dequantize(a, a_scale, a_zero), dequantize(b, b_scale, b_zero))
+        return _like(a, y, scale, zero)
+
+
+_define_binary("Add", Tensor.__add__)
+_define_binary("Mul", Tensor.__mul__)
+
+
+@contrib("QLinearWhere")
+def linear_where(condition: Tensor, *triples: Tensor) -> Tensor:
+    if len(triples) != 8:
+        raise Mismatch(f"it has {1 + len(triples)} inputs, not 9")
+    y = elementwise(where, condition, dequantize(*triples[:3]), dequantize(*triples[3:6]))
+    return quantize(y, *triples[6:])
+
+
+@contrib("QLinearConcat")
+def linear_concat(scale: Tensor, zero: Tensor, *triples: Tensor, axis: int) -> Tensor:
+    if not triples or len(triples) % 3:
+        raise Mismatch("it needs a scale and a zero point for each part")
+    parts = map(dequantize, triples[::3], triples[1::3], triples[2::3])
+    return shapes.concat(*(quantize(part, scale, zero) for part in parts), axis=axis)
+
+
+@contrib("QLinearConv")
+def either_layout_conv(
+    x: Tensor, *others: Tensor, channels_last: int = 0, **attributes: Any
+) -> Tensor:
+    if len(others) not in (7, 8):
+        raise Mismatch(f"it has {1 + len(others)} inputs, not 8 or 9")
+    y = linear_conv(x.moved(-1, 1) if channels_last else x, *others, **attributes)
+    return y.moved(1, -1) if channels_last else y
+
+
+@contrib("QGemm")
+def quantized_gemm(
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero: Tensor,
+    bias: Tensor | None = None,
+    scale: Tensor | None = None,
+    zero: Tensor | None = None,
+    *,
+    alpha: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Tensor:
+    if b.known is not None and transB:  # so that the bound on its sums can be found
+        b, transB = b.tracer.constant(b.known.T), 0
+    sums = exact_product(a.moved(transA, 0), b.moved(transB, 0), a_zero, b_zero)
+    sums = (sums if bias is None else sums + bias.cast(sums.dtype)).cast(FLOAT32)
+    factor = per_row(a_scale) * alpha * per_column(b_scale)
+    if scale is None or zero is None:
+        return sums * factor
+    return rounded(sums * (factor / per_row(scale)), per_row(zero))
+
+
+@contrib("MatMulIntegerToFloat")
+def product_to_float(
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor,
+    b_scale: Tensor,
+    a_zero: Tensor | None = None,
+    b_zero: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    y = exact_product(a, b, a_zero, b_zero).cast(FLOAT32) * (per_row(a_scale) * per_column(b_scale))
+    return y if bias is None else y + bias
+
+
+@contrib("DynamicQuantizeMatMul")
+def dynamic_product(
+    x: Tensor, b: Tensor, b_scale: Tensor, b_zero: Tensor | None = None, bias: Tensor | None = None
+) -> Tensor:
+    a, a_scale, a_zero = dynamic_quantize(x)
+    return product_to_float(a, b, a_scale, b_scale, a_zero, b_zero, bias)
+
+
+@contrib("DynamicQuantizeLSTM")
+def dynamic_lstm(
+    x: Tensor, w: Tensor, r: Tensor, *others: Tensor, **attributes: Any
+) -> list[Tensor]:
+    if len(others) != 9:
+        raise Mismatch(f"it has {3 + len(others)} inputs, not 12")
+    layer = recurrent.Layer(x, r.shape[r.axis(1)], 4, attributes)
+
+    def product(depth: Size, *parts: Tensor) -> recurrent.Product:
+        parts[0].require_shape((layer.count, depth, 4 * layer.width), "weights")
+        return lambda way, v: dynamic_product(v, *(recurrent.own(part, way) for part in parts))
+
+    products = product(x.shape[2], w, *others[5:7]), product(layer.width, r, *others[7:])
+    return recurrent.run_lstm(layer, *products, *others[:5])
+
+
+@contrib("MatMulNBits")
+def few_bit_product(
+    a: Tensor,
+    packed: Tensor,
+    scales: Tensor,
+    zeros: Tensor | None = None,
+    groups: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    bits: int = 4,
+) -> Tensor:
+    if groups is not None or bits not in (2, 4, 8) or block_size < 8:
+        raise UnsupportedError("it needs 2, 4 or 8 bits, blocks of at least 8, and no g_idx.")
+    blocks, each = -(-K // block_size), 8 // bits
+
+    def unpacked(x: Tensor, count: int) -> Tensor:
+        """`[N, count]` from bytes that hold the earlier numbers in their lower bits."""
+        rows = shapes.reshape(x, [N, -(-count // each)])
+
+        def number(n: Size, k: Size) -> Expr:
+            return rows[n, k // each] >> const(k % each * bits, x.dtype) & (1 << bits) - 1
+
+        return x.tracer.build((N, count), number)
+
+    zero = a.tracer.constant(1 << bits - 1)
+    if zeros is not None:
+        zero = unpacked(zeros, blocks) if zeros.dtype == np.uint8 else zeros
+        zero = shapes.reshape(zero, [N, blocks, 1])
+    levels = unpacked(packed, blocks * block_size).reshape(N, blocks, block_size)
+    weights = centred(levels, zero, a.dtype) * shapes.reshape(scales, [N, blocks, 1])
+    y = matmul(a, a.tracer.build((K, N), lambda k, n: weights[n, k // block_size, k % block_size]))
+    return y if bias is None else y + bias

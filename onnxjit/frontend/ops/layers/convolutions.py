@@ -1,0 +1,58 @@
+"""Conv. It transposes to channels-last and back, which a pass cancels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from onnxjit.frontend.facts import Mismatch
+from onnxjit.frontend.ops.arithmetic.linear import matmul
+from onnxjit.frontend.ops.layers.windows import windows
+from onnxjit.frontend.registry import operator
+from onnxjit.frontend.tensor import Tensor
+from onnxjit.ir import sizes
+from onnxjit.ir.conv import Conv, Window
+from onnxjit.ir.guard import equal
+from onnxjit.ir.matmul import no_epilogue
+
+
+@operator("Conv")
+def conv(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    group: int,
+    exact: bool = False,
+    **attributes: Any,
+) -> Tensor:
+    w, (outputs, channels, *taps) = fixed_weights(x, w, group)
+    problem = f"weights {sizes.show(w.shape)} in {group} groups do not fit {sizes.show(x.shape)}"
+    x.facts.require(equal(x.shape[1], channels * group), problem)
+    x.facts.require(equal(outputs % group, 0), problem)
+    w, sliding = w.transpose(*range(2, w.rank), 1, 0), windows(x, taps, attributes)
+    y = convolve(x, w, sliding, group, exact)
+    return finish(y, bias)
+
+
+def fixed_weights(x: Tensor, w: Tensor, group: int) -> tuple[Tensor, list[int]]:
+    """The weights and their shape, which kernels need as numbers."""
+    if w.rank != x.rank or x.rank < 3 or x.dtype != w.dtype or x.dtype.kind != "f" or group < 1:
+        raise Mismatch(f"cannot convolve {x.value.type} with {w.value.type} in {group} groups")
+    shape = [x.facts.number(size) for size in w.shape]
+    return w.reshape(*shape), shape
+
+
+def convolve(
+    x: Tensor, w: Tensor, sliding: Sequence[Window], group: int, exact: bool = False
+) -> Tensor:
+    x = x.transpose(0, *range(2, x.rank), 1)
+    if group == 1 and all(window._replace(dilation=1) == Window(1) for window in sliding):
+        return matmul(x, w.reshape(*w.shape[-2:]))
+    return x.tracer.apply(Conv(no_epilogue(x.dtype, x.rank), tuple(sliding), group, exact), x, w)
+
+
+def finish(y: Tensor, bias: Tensor | None) -> Tensor:
+    if bias is not None:
+        y = y.tracer.build(y.shape, lambda *at: y[at] + bias.stretched(y.shape, at))
+    return y.transpose(0, y.rank - 1, *range(1, y.rank - 1))

@@ -1,0 +1,71 @@
+"""Operators that make images, out of files and out of patches."""
+
+from __future__ import annotations
+
+import io
+import math
+from typing import Any
+
+import numpy as np
+
+from onnxjit.errors import InputError, UnsupportedError
+from onnxjit.frontend.facts import Mismatch
+from onnxjit.frontend.ops.layers.windows import windows
+from onnxjit.frontend.ops.tensors.indexing import flat
+from onnxjit.frontend.ops.tensors.shapes import new_shape
+from onnxjit.frontend.registry import operator
+from onnxjit.frontend.tensor import Tensor, numbers
+from onnxjit.ir import sizes
+from onnxjit.ir.expr import Expr, const, index, where
+from onnxjit.ir.guard import at_least
+from onnxjit.ir.sizes import Size
+from onnxjit.ir.types import BOOL, Array, TensorType
+
+
+@operator("ImageDecoder", since=20, runs="host")
+def decode_image(x: Tensor, *, pixel_format: str) -> Tensor:
+    try:
+        from PIL import Image
+    except ImportError:
+        raise UnsupportedError("it needs Pillow. Install onnxjit[images].") from None
+    label, grey = x.tracer.origins[0], pixel_format == "Grayscale"
+
+    def decode(data: Array) -> Array:
+        try:
+            image = Image.open(io.BytesIO(data.tobytes()), formats=_FORMATS)
+            pixels = np.atleast_3d(np.asarray(image.convert("L" if grey else "RGB")))
+        except (OSError, ValueError, Image.DecompressionBombError) as error:
+            raise InputError(f"{label}: its input is not a readable image: {error}.") from None
+        return pixels[..., :: -1 if pixel_format == "BGR" else 1].copy()
+
+    height, width = (sizes.of(x.facts.fresh(name)) for name in ("height", "width"))
+    kind = TensorType(np.dtype(np.uint8), (height, width, 1 if grey else 3))
+    return x.tracer.host("decode an image", decode, [x], kind)[0]
+
+
+_FORMATS = ["BMP", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP"]  # those that ONNX lists
+
+
+@operator("Col2Im", since=18)
+def columns_to_image(
+    x: Tensor, image_shape: Tensor, block_shape: Tensor, **attributes: Any
+) -> Tensor:
+    """Each pixel sums the taps that land on it."""
+    sides, block = new_shape(image_shape), numbers(block_shape)
+    if x.rank != 3 or min(block, default=0) < 1:
+        raise Mismatch(f"cannot fold shape {sizes.show(x.shape)} in blocks of {block}")
+    taps = math.prod(block)
+    shape = (x.shape[0], x.shape[1] // taps, *sides)
+    sliding = windows(x.tracer.constant(0).expand(shape), block, attributes)
+    grid = tuple(window.outputs(side) for window, side in zip(sliding, sides, strict=True))
+    x.require_shape((shape[0], shape[1] * taps, sizes.product(grid)), "input")
+    x.facts.require(at_least(x.shape[2], 1), "it has no blocks")
+
+    def term(n: Size, c: Size, *at: Size) -> Expr:
+        tap, lands, blocks = at[len(sides) :], const(True, BOOL), []
+        for window, count, place, k in zip(sliding, grid, at, tap, strict=False):
+            blocks.append(index((place - window.source(0, k)) // window.stride).clip(0, count - 1))
+            lands &= (blocks[-1] * window.stride + window.source(0, k)).equals(place)
+        return where(lands, x[n, c * taps + flat(tap, tuple(block)), flat(blocks, grid)], 0)
+
+    return x.tracer.fold(shape, tuple(block), "add", term)
