@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import onnxjit
-from onnxjit.codegen.cpu.chains import Chain, with_chains
-from onnxjit.codegen.cpu.lines import LinesWriter
+from onnxjit.codegen.cpu.convolutions.separable import Chain, with_chains
+from onnxjit.codegen.cpu.convolutions.separable_writer import LinesWriter
 from onnxjit.ir.conv import Window
 from tests.support.effort import examples
 from tests.support.launches import run_launches

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from onnxjit.codegen.cpu.concat import concat_launches
+from onnxjit.codegen.cpu.loops.concat import concat_launches
 from tests.support.launches import run_launches
 from tests.support.models import assert_matches_peer, normal, optimized, parse
 from tests.support.tables import Pipeline, kernel_count

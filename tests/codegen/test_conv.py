@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 from onnxjit.codegen.cpu import machine
-from onnxjit.codegen.cpu.conv import direct_launch
-from onnxjit.codegen.cpu.depthwise import depthwise_launch, is_depthwise
-from onnxjit.codegen.cpu.lanes import VOCABULARY
-from onnxjit.codegen.cpu.listing import Listing
-from onnxjit.codegen.cpu.winograd import WinogradWriter, patch_side
+from onnxjit.codegen.cpu.convolutions.depthwise import depthwise_launch, is_depthwise
+from onnxjit.codegen.cpu.convolutions.direct import direct_launch
+from onnxjit.codegen.cpu.convolutions.indirection import Listing
+from onnxjit.codegen.cpu.convolutions.winograd import WinogradWriter, patch_side
+from onnxjit.codegen.cpu.loops.lanes import VOCABULARY
 from onnxjit.codegen.source import Source
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.builder import make_node

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import onnxjit
-from onnxjit.codegen.cpu.forests import shared_settings
-from onnxjit.codegen.cpu.sweeps import Sweeps
-from onnxjit.codegen.cpu.walks import Walks
+from onnxjit.codegen.cpu.forests.strategies import shared_settings
+from onnxjit.codegen.cpu.forests.sweeps import Sweeps
+from onnxjit.codegen.cpu.forests.walks import Walks
 from onnxjit.ir.forest import Forest
 from onnxjit.ir.graph import symbols
 from tests.support import forests
@@ -176,7 +176,7 @@ def test_few_rows_take_turns_in_a_forest_past_the_cache(monkeypatch):
     x = forests.probes(rng, values, 7, 5, np.float32)
     model = chain([forests.regressor(trees)], x, ["Y"])
     assert "paths in turn" not in onnxjit.compile(model).explain()
-    monkeypatch.setattr("onnxjit.codegen.cpu.walks.CACHED_BYTES", 1000)
+    monkeypatch.setattr("onnxjit.codegen.cpu.forests.walks.CACHED_BYTES", 1000)
     f = onnxjit.compile(model)
     assert "paths in turn" in f.explain()
     np.testing.assert_array_equal(f(x), forests.walk(trees, x, 1, "SUM"))

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from onnxjit.codegen.cpu.chains import Chain
-from onnxjit.codegen.cpu.concat import concat_launches
-from onnxjit.codegen.cpu.conv import direct_launch
-from onnxjit.codegen.cpu.counters import counters_launch
-from onnxjit.codegen.cpu.depthwise import depthwise_launch, is_depthwise
-from onnxjit.codegen.cpu.forests import forest_step
-from onnxjit.codegen.cpu.lines import LinesWriter
-from onnxjit.codegen.cpu.loops import copy_launch, loop_launch
-from onnxjit.codegen.cpu.matmul import matmul_launch
-from onnxjit.codegen.cpu.rows import rows_launch
+from onnxjit.codegen.cpu.convolutions.depthwise import depthwise_launch, is_depthwise
+from onnxjit.codegen.cpu.convolutions.direct import direct_launch
+from onnxjit.codegen.cpu.convolutions.separable import Chain
+from onnxjit.codegen.cpu.convolutions.separable_writer import LinesWriter
+from onnxjit.codegen.cpu.convolutions.winograd import WinogradWriter, patch_side
+from onnxjit.codegen.cpu.forests.counters import counters_launch
+from onnxjit.codegen.cpu.forests.strategies import forest_step
+from onnxjit.codegen.cpu.loops.concat import concat_launches
+from onnxjit.codegen.cpu.loops.rowwise import rows_launch
+from onnxjit.codegen.cpu.loops.writer import copy_launch, loop_launch
+from onnxjit.codegen.cpu.products.matmul import matmul_launch
 from onnxjit.codegen.cpu.sequential import (
     accumulate_launch,
     indices_launch,
@@ -21,7 +22,6 @@ from onnxjit.codegen.cpu.sequential import (
     sort_launch,
     suppress_launch,
 )
-from onnxjit.codegen.cpu.winograd import WinogradWriter, patch_side
 from onnxjit.codegen.kernel import Address, Step
 from onnxjit.codegen.placement import Places, slice_place
 from onnxjit.ir.conv import Conv

@@ -8,7 +8,7 @@ from onnxjit.codegen.cuda import sequential
 from onnxjit.codegen.cuda.forests import forest_launch
 from onnxjit.codegen.cuda.loops import Loop, by_threads, loop_launches
 from onnxjit.codegen.cuda.products import product_launches
-from onnxjit.codegen.cuda.rows import rows_launch, runs_of
+from onnxjit.codegen.cuda.rowwise import rows_launch, runs_of
 from onnxjit.codegen.cuda.source import Launch, Setting
 from onnxjit.codegen.placement import part_places, slice_place
 from onnxjit.ir import sizes

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from onnxjit.codegen.cpu.chains import with_chains
+from onnxjit.codegen.cpu.convolutions.separable import with_chains
 from onnxjit.codegen.cpu.steps import steps
 from onnxjit.codegen.kernel import Address, Argument, Kernel
 from onnxjit.ir.graph import Constant, Node, Value

@@ -9,8 +9,8 @@ from __future__ import annotations
 import numpy as np
 
 from onnxjit.codegen.cpu import machine
+from onnxjit.codegen.cpu.forests.cuckoo import cuckoo
 from onnxjit.codegen.cpu.templates import Template
-from onnxjit.codegen.cuckoo import cuckoo
 from onnxjit.codegen.kernel import Address, Launch, table
 from onnxjit.ir import ordinals
 from onnxjit.ir.counters import Counters, Kind, Part, weights

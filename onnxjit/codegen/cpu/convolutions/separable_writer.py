@@ -10,12 +10,12 @@ for line in range(start, stop):
 from __future__ import annotations
 
 from onnxjit.codegen import render
-from onnxjit.codegen.cpu.chains import Chain
-from onnxjit.codegen.cpu.conv import DirectWriter
-from onnxjit.codegen.cpu.depthwise import DepthwiseWriter, is_depthwise
-from onnxjit.codegen.cpu.lanes import VOCABULARY
-from onnxjit.codegen.cpu.matmul import MatMulWriter
-from onnxjit.codegen.cpu.tiling import MOST_ROWS
+from onnxjit.codegen.cpu.convolutions.depthwise import DepthwiseWriter, is_depthwise
+from onnxjit.codegen.cpu.convolutions.direct import DirectWriter
+from onnxjit.codegen.cpu.convolutions.separable import Chain
+from onnxjit.codegen.cpu.loops.lanes import VOCABULARY
+from onnxjit.codegen.cpu.products.matmul import MatMulWriter
+from onnxjit.codegen.cpu.products.microkernel import MOST_ROWS
 from onnxjit.codegen.kernel import Launch
 from onnxjit.codegen.placement import Places
 from onnxjit.codegen.source import Source, View

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from onnxjit.codegen.cpu.depthwise import is_depthwise
-from onnxjit.codegen.cpu.winograd import patch_side, typical_sides
+from onnxjit.codegen.cpu.convolutions.depthwise import is_depthwise
+from onnxjit.codegen.cpu.convolutions.winograd import patch_side, typical_sides
 from onnxjit.ir.builder import merged_origins
 from onnxjit.ir.conv import Conv
 from onnxjit.ir.graph import Constant, Graph, Node, Value

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from onnxjit.codegen.cpu.sweeps import Sweeps
+from onnxjit.codegen.cpu.forests.sweeps import Sweeps
+from onnxjit.codegen.cpu.forests.walks import Walks
 from onnxjit.codegen.cpu.templates import Template
-from onnxjit.codegen.cpu.walks import Walks
 from onnxjit.codegen.kernel import Address, Step
 from onnxjit.ir import ordinals
 from onnxjit.ir.forest import Cuts, Forest

@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from onnxjit.codegen import render
 from onnxjit.codegen.cpu import machine
-from onnxjit.codegen.cpu.epilogue import Epilogue
-from onnxjit.codegen.cpu.lanes import VOCABULARY
-from onnxjit.codegen.cpu.tiling import PICOSECONDS, Tile
+from onnxjit.codegen.cpu.loops.lanes import VOCABULARY
+from onnxjit.codegen.cpu.products.epilogue import Epilogue
+from onnxjit.codegen.cpu.products.microkernel import PICOSECONDS, Tile
 from onnxjit.codegen.kernel import ALIGNMENT, Launch
 from onnxjit.codegen.placement import Places
 from onnxjit.codegen.source import Source, View

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from onnxjit.codegen.cpu.loops import copy_launch
+from onnxjit.codegen.cpu.loops.writer import copy_launch
 from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.kernel import Address, Launch
 from onnxjit.codegen.placement import Places, part_places

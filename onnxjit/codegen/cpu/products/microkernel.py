@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxjit.codegen.cpu import machine
-from onnxjit.codegen.cpu.templates import Template, sparse_tile
+from onnxjit.codegen.cpu.templates import Template, sparse_microkernel
 from onnxjit.codegen.kernel import ALIGNMENT, aligned_empty
 from onnxjit.codegen.source import Source
 from onnxjit.ir.sizes import Size
@@ -51,7 +51,7 @@ class Tile(NamedTuple):
     def skipping_zeros(self, depth: Size, columns: Size) -> Tile:
         """A wider one, if that wastes nothing: a lone row needs more sums under way at once."""
         panels = SPARSE_VECTORS // self.vectors
-        is_deep = isinstance(depth, int) and depth >= sparse_tile.CHUNK
+        is_deep = isinstance(depth, int) and depth >= sparse_microkernel.CHUNK
         # Other processors may load fewer vectors than they multiply, and then lose by it.
         if machine.AVX2 and is_deep and columns % (panels * self.lanes) == 0:
             return self._replace(lanes=panels * self.lanes, panels=panels)
@@ -106,12 +106,12 @@ class Tile(NamedTuple):
         pointees = (None, None, None, None, a, None, None, None, *[b, None] * 4)
         chunk = CHUNK_BYTES // (self.panel * self.dtype.itemsize)
         dense = template.and_(ROWS=self.rows, RAGGED=ragged, CHUNK=chunk)
-        routine = source.routine(dense.routine("tile", "multiply", pointees), "multiply")
+        routine = source.routine(dense.routine("microkernel", "multiply", pointees), "multiply")
         if self.panels == 1:
             return [routine]
         line = ALIGNMENT // self.dtype.itemsize
         sparse = template.and_(
             PANELS=self.panels, LINE=line, MOST_ROWS=MOST_ROWS, MOST_NONZERO=MOST_NONZERO
         )
-        skipping = sparse.routine("sparse_tile", "multiply", (*pointees, None))
+        skipping = sparse.routine("sparse_microkernel", "multiply", (*pointees, None))
         return [source.routine(skipping, "skip"), routine]

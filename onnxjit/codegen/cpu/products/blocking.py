@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from onnxjit.codegen.cpu.tiling import MOST_ROWS, Tile
+from onnxjit.codegen.cpu.products.microkernel import MOST_ROWS, Tile
 from onnxjit.codegen.kernel import Launch
 from onnxjit.codegen.source import Source
 from onnxjit.ir.sizes import Size, ceil_divide

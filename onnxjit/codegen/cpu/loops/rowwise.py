@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from onnxjit.codegen.cpu.lanes import VOCABULARY
-from onnxjit.codegen.cpu.loops import NestWriter, nest_of, time
-from onnxjit.codegen.cpu.matmul import MatMulWriter
-from onnxjit.codegen.cpu.nests import arrange, vectorize
+from onnxjit.codegen.cpu.loops.lanes import VOCABULARY
+from onnxjit.codegen.cpu.loops.nests import arrange, vectorize
+from onnxjit.codegen.cpu.loops.writer import NestWriter, nest_of, time
+from onnxjit.codegen.cpu.products.matmul import MatMulWriter
 from onnxjit.codegen.kernel import Launch
 from onnxjit.codegen.placement import Places
 from onnxjit.codegen.source import Source, View

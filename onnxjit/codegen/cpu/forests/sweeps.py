@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from onnxjit.codegen.cpu import machine
+from onnxjit.codegen.cpu.forests.sweep_tables import Votes, sweep_tables
 from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.kernel import Launch, table
-from onnxjit.codegen.sweep_tables import Votes, sweep_tables
 from onnxjit.ir import ordinals, sizes
 from onnxjit.ir.forest import PLANE_BITS, RANK_CUTS, Cuts, Forest
 from onnxjit.ir.sizes import Size

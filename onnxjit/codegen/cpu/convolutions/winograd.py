@@ -15,12 +15,12 @@ import numpy as np
 
 from onnxjit.codegen import render
 from onnxjit.codegen.cpu import machine
-from onnxjit.codegen.cpu.epilogue import NO_STREAMS, Epilogue
-from onnxjit.codegen.cpu.lanes import VOCABULARY
-from onnxjit.codegen.cpu.pieces import Pieces
+from onnxjit.codegen.cpu.loops.lanes import VOCABULARY
+from onnxjit.codegen.cpu.products.blocking import Pieces
+from onnxjit.codegen.cpu.products.epilogue import NO_STREAMS, Epilogue
+from onnxjit.codegen.cpu.products.microkernel import PICOSECONDS, Tile
 from onnxjit.codegen.cpu.simd.winograd import FAR, NEAR
 from onnxjit.codegen.cpu.templates import Template
-from onnxjit.codegen.cpu.tiling import PICOSECONDS, Tile
 from onnxjit.codegen.kernel import Launch, table
 from onnxjit.codegen.placement import Places
 from onnxjit.codegen.render import Counters

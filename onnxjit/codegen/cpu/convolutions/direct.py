@@ -10,11 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from onnxjit.codegen import render
-from onnxjit.codegen.cpu.epilogue import NO_STREAMS, Epilogue
-from onnxjit.codegen.cpu.lanes import VOCABULARY
-from onnxjit.codegen.cpu.listing import PITCH, Listing
-from onnxjit.codegen.cpu.pieces import Pieces
-from onnxjit.codegen.cpu.tiling import MOST_ROWS, Tile
+from onnxjit.codegen.cpu.convolutions.indirection import PITCH, Listing
+from onnxjit.codegen.cpu.loops.lanes import VOCABULARY
+from onnxjit.codegen.cpu.products.blocking import Pieces
+from onnxjit.codegen.cpu.products.epilogue import NO_STREAMS, Epilogue
+from onnxjit.codegen.cpu.products.microkernel import MOST_ROWS, Tile
 from onnxjit.codegen.kernel import Launch
 from onnxjit.codegen.placement import Places
 from onnxjit.codegen.render import Counters

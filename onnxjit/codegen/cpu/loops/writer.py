@@ -15,8 +15,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from onnxjit.codegen import render
-from onnxjit.codegen.cpu.lanes import VOCABULARY, LaneRenderer
-from onnxjit.codegen.cpu.nests import Nest, arrange, vectorize
+from onnxjit.codegen.cpu.loops.lanes import VOCABULARY, LaneRenderer
+from onnxjit.codegen.cpu.loops.nests import Nest, arrange, vectorize
 from onnxjit.codegen.kernel import Address, Launch
 from onnxjit.codegen.placement import Places, with_offsets_in_places
 from onnxjit.codegen.source import Source, View

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from onnxjit.codegen.cpu.nests import short_step, step
+from onnxjit.codegen.cpu.loops.nests import short_step, step
 from onnxjit.codegen.render import Renderer
 from onnxjit.codegen.source import Source
 from onnxjit.ir import sizes

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from onnxjit.codegen import render
-from onnxjit.codegen.cpu.lanes import LaneRenderer
-from onnxjit.codegen.cpu.nests import step
-from onnxjit.codegen.cpu.tiling import Tile
+from onnxjit.codegen.cpu.loops.lanes import LaneRenderer
+from onnxjit.codegen.cpu.loops.nests import step
+from onnxjit.codegen.cpu.products.microkernel import Tile
 from onnxjit.codegen.render import Counters
 from onnxjit.codegen.source import Source, View
 from onnxjit.ir import expr

@@ -6,8 +6,8 @@ import math
 
 from onnxjit.codegen import render
 from onnxjit.codegen.cpu import machine
-from onnxjit.codegen.cpu.lanes import LaneRenderer
-from onnxjit.codegen.cpu.tiling import MOST_ROWS
+from onnxjit.codegen.cpu.loops.lanes import LaneRenderer
+from onnxjit.codegen.cpu.products.microkernel import MOST_ROWS
 from onnxjit.codegen.source import Source, View
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.conv import Conv, Window

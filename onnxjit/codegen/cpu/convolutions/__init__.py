@@ -1,0 +1,1 @@
+"""Convolutions: direct, depthwise, fused separable and by Winograd's method."""

@@ -1,0 +1,1 @@
+"""Kernels that are nests of loops: maps, reductions, copies and their fusions."""

@@ -1,0 +1,1 @@
+"""Matrix products, and the microkernel that convolutions share with them."""
