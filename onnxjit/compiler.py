@@ -29,11 +29,11 @@ from onnxjit.runtime.cpu.threads import MOST_THREADS
 from onnxjit.runtime.engine import Engine, Optimizer
 from onnxjit.runtime.function import Function, Origin
 from onnxjit.runtime.program import Specializer
-from onnxjit.runtime.tables import Columns
 from onnxjit.support.compiling import compiling
 from onnxjit.support.recent import remember
 from onnxjit.support.resources import available_cores
 from onnxjit.support.schema import Schema
+from onnxjit.tables import Columns
 
 PICKLE_FORMAT = 2
 MOST_UNPICKLED = 2

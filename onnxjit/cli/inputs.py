@@ -69,7 +69,7 @@ def _reader(
             raise InputError("it has no named columns for --keep or --columns.")
         return ArrayReader(path, model)
     with needs("cli"):
-        from onnxjit.cli.tables.reader import TableReader
+        from onnxjit.tables.files.reader import TableReader
     return TableReader(path, model, arguments)
 
 

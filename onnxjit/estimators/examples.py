@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from onnxjit import tables
 from onnxjit.errors import InputError
 from onnxjit.importers.model import Example, Model
 from onnxjit.ir.types import FLOAT32
-from onnxjit.runtime import tables
-from onnxjit.runtime.tables.fields import Cells, Column
-from onnxjit.runtime.tables.names import places
+from onnxjit.tables.fields import Cells, Column
+from onnxjit.tables.names import places
 
 MAX_ROWS = 2000  # that are compared
 

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 from numpy import asarray, ndarray
 
+from onnxjit import tables
 from onnxjit.errors import InputError
 from onnxjit.ir.sizes import show
 from onnxjit.ir.types import FLOAT32, FLOAT64, Array, dtype_name
 from onnxjit.ports import Metadata, Port
-from onnxjit.runtime import binding, explain, tables
+from onnxjit.runtime import binding, explain
 from onnxjit.runtime.boxes import boxes
 from onnxjit.runtime.outputs import outputs_type
 from onnxjit.runtime.profile import Profile, profile

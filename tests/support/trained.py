@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 import onnxjit
-from onnxjit import importers
+from onnxjit import importers, tables
 from onnxjit.estimators import examples
 from onnxjit.frontend.entry import input_ports
 from onnxjit.frontend.load import load
 from onnxjit.importers.model import write
-from onnxjit.runtime import binding, tables
+from onnxjit.runtime import binding
 from onnxjit.support.schema import Schema
 from tests.support.models import as_list, peer
 

@@ -12,9 +12,9 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from onnxjit.cli.tables.cells import Cells
-from onnxjit.cli.tables.selection import Selection
 from onnxjit.errors import InputError
+from onnxjit.tables.files.cells import Cells
+from onnxjit.tables.files.selection import Selection
 
 SEPARATORS = "\t;|,"  # the comma last, since cells are likeliest to hold it unquoted
 MAX_TITLES = 100  # rows above the header

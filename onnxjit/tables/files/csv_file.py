@@ -19,11 +19,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from onnxjit.cli.tables.cells import Cells
-from onnxjit.cli.tables.layout import TITLE_ADVICE, Given, find_layout
-from onnxjit.cli.tables.selection import Selection
-from onnxjit.cli.tables.source import Source, saved_indexes
 from onnxjit.errors import InputError
+from onnxjit.tables.files.cells import Cells
+from onnxjit.tables.files.layout import TITLE_ADVICE, Given, find_layout
+from onnxjit.tables.files.selection import Selection
+from onnxjit.tables.files.source import Source, saved_indexes
 
 SAMPLE_LINES = 300
 CHUNK_CELLS, MIN_CHUNK_ROWS = 1 << 16, 64

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence, Set
 from typing import NamedTuple
 
+from onnxjit import tables
 from onnxjit.errors import InputError
 from onnxjit.ir.types import STRING, DType
-from onnxjit.runtime import tables
 from onnxjit.runtime.function import Function
 
 _ID_NAMES = {"id", "index"}

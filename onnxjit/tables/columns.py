@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from onnxjit.errors import InputError
 from onnxjit.ir.types import STRING, DType, wide
 from onnxjit.ports import Port
-from onnxjit.runtime.tables import names
-from onnxjit.runtime.tables.fields import Field
-from onnxjit.runtime.tables.readers import ColumnsReader, MatrixReader, Reader
 from onnxjit.support.recent import remember
 from onnxjit.support.schema import Encoding, Schema
+from onnxjit.tables import names
+from onnxjit.tables.fields import Field
+from onnxjit.tables.readers import ColumnsReader, MatrixReader, Reader
 
 MAX_HEADERS = 64
 

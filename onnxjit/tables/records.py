@@ -11,8 +11,8 @@ from onnxjit.errors import InputError
 from onnxjit.ir.sizes import show
 from onnxjit.ir.types import Array
 from onnxjit.runtime import binding
-from onnxjit.runtime.tables.fields import Cells, Column
-from onnxjit.runtime.tables.frames import Table, is_pandas_series, series_column
+from onnxjit.tables.fields import Cells, Column
+from onnxjit.tables.frames import Table, is_pandas_series, series_column
 
 
 class Records(Table):

@@ -16,8 +16,8 @@ import numpy as np
 
 from onnxjit.errors import InputError
 from onnxjit.ir.types import Array
-from onnxjit.runtime.tables.fields import Cells, Column
 from onnxjit.support.extras import needs
+from onnxjit.tables.fields import Cells, Column
 
 Index: TypeAlias = Array | slice
 

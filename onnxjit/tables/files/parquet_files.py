@@ -14,8 +14,8 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyarrow import parquet
 
-from onnxjit.cli.tables.source import Source, saved_indexes
 from onnxjit.errors import InputError
+from onnxjit.tables.files.source import Source, saved_indexes
 
 CHUNK_CELLS = 1 << 20
 MAX_CHUNK_ROWS = 1 << 14

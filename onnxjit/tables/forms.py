@@ -11,11 +11,11 @@ import numpy as np
 from onnxjit.errors import InputError
 from onnxjit.ir.types import FLOAT32, STRING, Array
 from onnxjit.runtime import binding
-from onnxjit.runtime.tables import frames, names
-from onnxjit.runtime.tables.columns import Columns
-from onnxjit.runtime.tables.fields import PLAIN
-from onnxjit.runtime.tables.records import Listed, Records, as_column, as_record, is_cell
 from onnxjit.support import limits
+from onnxjit.tables import frames, names
+from onnxjit.tables.columns import Columns
+from onnxjit.tables.fields import PLAIN
+from onnxjit.tables.records import Listed, Records, as_column, as_record, is_cell
 
 Inputs: TypeAlias = Sequence[Array]
 

@@ -12,16 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from onnxjit.cli.readers import Batch, Reader
-from onnxjit.cli.tables.cells import Cells
-from onnxjit.cli.tables.csv_file import CsvFile
-from onnxjit.cli.tables.layout import Given
-from onnxjit.cli.tables.parquet_files import ParquetFiles, is_parquet
-from onnxjit.cli.tables.selection import Feature, Selection
-from onnxjit.cli.tables.source import Source
 from onnxjit.errors import InputError
 from onnxjit.ir.types import STRING, dtype_name
 from onnxjit.runtime.function import Function
 from onnxjit.runtime.vocabulary import vocabulary
+from onnxjit.tables.files.cells import Cells
+from onnxjit.tables.files.csv_file import CsvFile
+from onnxjit.tables.files.layout import Given
+from onnxjit.tables.files.parquet_files import ParquetFiles, is_parquet
+from onnxjit.tables.files.selection import Feature, Selection
+from onnxjit.tables.files.source import Source
 
 
 class TableReader(Reader):

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from onnxjit.ir.types import Array, DType
-from onnxjit.runtime.tables.fields import PLAIN, Field
-from onnxjit.runtime.tables.frames import Table
+from onnxjit.tables.fields import PLAIN, Field
+from onnxjit.tables.frames import Table
 
 
 class Group:
