@@ -25,7 +25,7 @@ from onnxjit.ir.types import UNKNOWN, TensorType
 from onnxjit.passes.pipeline import optimize
 from onnxjit.ports import Port
 from onnxjit.runtime.cpu.engine import CpuEngine
-from onnxjit.runtime.cpu.threads import MOST_THREADS
+from onnxjit.runtime.cpu.threads import MAX_THREADS
 from onnxjit.runtime.engine import Engine, Optimizer
 from onnxjit.runtime.function import Function, Origin
 from onnxjit.runtime.program import Specializer
@@ -36,7 +36,7 @@ from onnxjit.support.schema import Schema
 from onnxjit.tables import Columns
 
 PICKLE_FORMAT = 2
-MOST_UNPICKLED = 2
+MAX_UNPICKLED = 2
 
 _unpickled: dict[Hashable, Function] = {}
 
@@ -84,7 +84,7 @@ def build(model: Model, options: Options) -> Function:
     device, threads, shapes, outputs, precision, cache, columns = options = _checked(options)
     strict = precision == "strict"
     optimizer = functools.partial(optimize, strict=strict)
-    threads = threads or min(available_cores(), MOST_THREADS)
+    threads = threads or min(available_cores(), MAX_THREADS)
     cpu = functools.partial(CpuEngine, optimizer, strict, threads, cache)
     engine, function = (cpu(), Function) if device == "cpu" else _gpu(device, optimizer, cpu, cache)
 
@@ -130,7 +130,7 @@ def unpickle(version: int, contents: dict[str, Any]) -> Function:
     key = hashlib.sha256(pickle.dumps((version, contents))).digest(), registry.fingerprint()
     with compiling("reading the model"):
         function = _unpickled.pop(key, None) or build(*unpickled(version, contents))
-        return remember(_unpickled, key, function, MOST_UNPICKLED)
+        return remember(_unpickled, key, function, MAX_UNPICKLED)
 
 
 def _gpu(
@@ -149,8 +149,8 @@ def _checked(options: Options) -> Options:
     device, threads, shapes, outputs, precision, cache, columns = options
     if not (isinstance(device, str) and re.fullmatch(r"cpu|cuda(:[0-9]{1,4})?", device)):
         raise DeviceError(f"{device!r} is not a device. Use 'cpu', 'cuda' or 'cuda:N'.")
-    if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= MOST_THREADS):
-        raise InputError(f"threads must be None or from 1 to {MOST_THREADS}, not {threads!r}.")
+    if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= MAX_THREADS):
+        raise InputError(f"threads must be None or from 1 to {MAX_THREADS}, not {threads!r}.")
     if precision not in ("default", "strict"):
         raise InputError(f"precision must be 'default' or 'strict', not {precision!r}.")
     if outputs is not None:

@@ -14,7 +14,7 @@ from bench.prediction import Step, Way
 from bench.report import markdown
 from bench.results import Absence, Latency, Results, Row
 from bench.worker import Service
-from onnxjit.runtime.cpu.sharing import LEAST_SHARE
+from onnxjit.runtime.cpu.sharing import MIN_SHARE
 
 
 def made_up(ours, **peers):
@@ -72,7 +72,7 @@ def test_two_runs_are_compared_by_their_leads(tmp_path, capsys):
 
 
 def test_a_prediction_follows_the_busiest_thread():
-    small, large = Way(100, 1, 1, LEAST_SHARE), Way(3, 1, 1, 1000 * LEAST_SHARE)
+    small, large = Way(100, 1, 1, MIN_SHARE), Way(3, 1, 1, 1000 * MIN_SHARE)
     steps = [Step((small,), 1e-6), Step((large,), 9e-6)]
     assert [step.on(2, barrier=1e-7) for step in steps] == pytest.approx([1e-6, 6.2e-6])
     assert scaling.cells(2, steps, 1e-7, 9e-6) == ["2", "measured", "9.00", "1.11", "56%", "-20%"]

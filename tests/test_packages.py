@@ -246,7 +246,7 @@ def test_files_as_people_save_them(tmp_path):
     ],
 )
 def test_faulty_files(tmp_path, monkeypatch, change, message):
-    monkeypatch.setattr(contents, "MOST_TEXT_BYTES", 1000)
+    monkeypatch.setattr(contents, "MAX_TEXT_BYTES", 1000)
     files = {name: content for name, content in (FILES | change).items() if content}
     with pytest.raises(onnxjit.ModelError, match=message):
         onnxjit.load_package(zipped(tmp_path / "p.zip", files))

@@ -31,7 +31,7 @@ Feed = dict[str, Array]
 
 SAMPLE_ROWS = 10_000
 SMALL_ROW = 1000  # elements; larger ones are timed alone and in small batches
-FEED_BYTES, MOST_FEEDS = 1 << 17, 200
+FEED_BYTES, MAX_FEEDS = 1 << 17, 200
 SLOWEST = 5
 
 
@@ -67,7 +67,7 @@ def main(arguments: argparse.Namespace) -> None:
     print(f" {'onnxruntime, µs':>16} {'times faster':>13}" if peer else "")
     for count in counts:
         feed = draw(count)
-        more = min(FEED_BYTES // (sum(x.nbytes for x in feed.values()) + 1), MOST_FEEDS)
+        more = min(FEED_BYTES // (sum(x.nbytes for x in feed.values()) + 1), MAX_FEEDS)
         feeds = [feed, *(draw(count) for _ in range(more))]
         ours, *theirs = seconds_per_call([model, peer] if peer else [model], feeds, threads > 1)
         rows = next((len(x) for x in feed.values() if x.ndim), 1)

@@ -15,5 +15,5 @@ def main(arguments: argparse.Namespace) -> None:
     if arguments.action == "clear":
         cache.clear_cache()
     sizes = [entry.size for entry in cache.entries(cache.folder())]
-    used = f"{sum(sizes) / 2**20:.1f} of {cache.MOST_BYTES >> 20} MiB"
+    used = f"{sum(sizes) / 2**20:.1f} of {cache.MAX_BYTES >> 20} MiB"
     print(f"{cache.folder()}: {len(sizes):,} kernels, {used}")

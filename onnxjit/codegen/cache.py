@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-MOST_BYTES = 1 << 28
+MAX_BYTES = 1 << 28
 _DIGEST = hashlib.sha256().digest_size
 _ENTRY, _PARTIAL = ".kernel", ".kernel-partial"
 
@@ -60,8 +60,8 @@ def write(key: str, code: bytes) -> None:
     with suppress(OSError):
         place.mkdir(0o700, parents=True, exist_ok=True)
         if _room.get(place, 0) < len(code):
-            _room[place] = MOST_BYTES // 16
-            _shrink(place, MOST_BYTES - _room[place])
+            _room[place] = MAX_BYTES // 16
+            _shrink(place, MAX_BYTES - _room[place])
         _room[place] -= len(code)
         handle, partial = tempfile.mkstemp(_PARTIAL, dir=place)
         try:

@@ -15,7 +15,7 @@ from typing import TypeAlias
 from onnxjit.codegen.kernel import Address
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.graph import Graph, Node, Value
-from onnxjit.ir.loops import Map, Reduce, Rows
+from onnxjit.ir.loops import Map, Reduce, RowwiseFusion
 from onnxjit.ir.matmul import Product
 from onnxjit.ir.sizes import Axis, Size
 from onnxjit.ir.views import Concat
@@ -90,7 +90,7 @@ def _takes_strides(user: Node, value: Value, even_rows: bool) -> bool:
 
 
 def _only_loops(node: Node) -> bool:
-    if isinstance(node.op, Rows):
+    if isinstance(node.op, RowwiseFusion):
         return all(map(_only_loops, node.op.stages.nodes))
     return isinstance(node.op, Map | Reduce | Concat)
 

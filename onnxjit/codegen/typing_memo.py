@@ -8,7 +8,7 @@ from typing import Any
 
 from numba.core.types import Function
 
-MOST_CALLS = 1 << 12
+MAX_CALLS = 1 << 12
 
 _signatures: dict[Any, Any] = {}
 
@@ -21,7 +21,7 @@ def memoised() -> Iterator[None]:
     def remembered(function: Any, context: Any, arguments: Any, keywords: Any) -> Any:
         key = context, function, tuple(arguments), tuple(dict(keywords).items())
         if (signature := _signatures.get(key)) is None:
-            if len(_signatures) > MOST_CALLS:
+            if len(_signatures) > MAX_CALLS:
                 _signatures.clear()
             signature = _signatures[key] = resolve(function, context, arguments, keywords)
         return signature

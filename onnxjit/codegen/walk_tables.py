@@ -1,10 +1,10 @@
 """Flattens a forest for walking without branches.
 
 A row becomes a list of keys: the ordinal of each reading of a feature (see `ir.readings`).
-A node is two words, a cut and `child << bits | column`, and its children lie side by side, so a
-step is `child + (keys[column] > cut)`. Keys and cuts have their sign bit flipped, to compare as
-unsigned. A leaf reads column 0, whose key exceeds nothing, and is its own child, so walks that have
-ended stay put while others go on. In place of a cut it holds its number.
+A node is two words, a threshold and `child << bits | column`, and its children lie side by side, so
+a step is `child + (keys[column] > threshold)`. Keys and thresholds have their sign bit flipped, to
+compare as unsigned. A leaf reads column 0, whose key exceeds nothing, and is its own child, so
+walks that have ended stay put while others go on. In place of a threshold it holds its number.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxjit.ir import ordinals
-from onnxjit.ir.forest import Cuts, Forest, Trees
+from onnxjit.ir.forest import Forest, Thresholds, Trees
 from onnxjit.ir.readings import readings
 from onnxjit.ir.types import Array
 
@@ -44,12 +44,12 @@ def grouped_roots(forest: Forest, paths: int) -> tuple[Array, Array]:
 def walk_tables(forest: Forest, roots: Array) -> WalkTables:
     """`roots` are child codes, and may name a leaf that the caller adds."""
     tests = forest.tests
-    assert isinstance(tests, Cuts)
-    trees, cut = _search_sets(forest.trees, tests, ordinals.infinity(tests.dtype) + 1)
-    feature, nan_key, column = readings(trees.feature, cut, trees.nan_right, tests.dtype)
+    assert isinstance(tests, Thresholds)
+    trees, threshold = _search_sets(forest.trees, tests, ordinals.infinity(tests.dtype) + 1)
+    feature, nan_key, column = readings(trees.feature, threshold, trees.nan_right, tests.dtype)
 
     lead = len(roots) + len(roots) % 2  # so that no pair of children straddles a cache line
-    codes = np.full(lead + 2 * len(cut), -1)
+    codes = np.full(lead + 2 * len(threshold), -1)
     codes[: len(roots)] = roots
     codes[lead::2], codes[lead + 1 :: 2] = trees.left, trees.right
     bits = max(8, len(feature).bit_length())
@@ -60,12 +60,12 @@ def walk_tables(forest: Forest, roots: Array) -> WalkTables:
     slots = np.flatnonzero(codes >= 0)
     node = codes[slots]
     nodes[slots, 0], nodes[slots, 1] = (
-        cut[node] ^ sign,
+        threshold[node] ^ sign,
         (lead + 2 * node) << bits | column[node] + 1,
     )
 
     every_leaf = np.arange(len(forest.leaves.values) + 1)
-    own = lead + 2 * np.arange(len(cut))
+    own = lead + 2 * np.arange(len(threshold))
     node_spans = [
         trees.gathered(np.minimum, np.full(len(every_leaf), len(codes)), own)[roots],
         trees.gathered(np.maximum, every_leaf * 0, own + 1)[roots],
@@ -76,13 +76,13 @@ def walk_tables(forest: Forest, roots: Array) -> WalkTables:
     )
 
 
-def _search_sets(trees: Trees, tests: Cuts, nan: int) -> tuple[Trees, Array]:
+def _search_sets(trees: Trees, tests: Thresholds, nan: int) -> tuple[Trees, Array]:
     """Spells out each set test as a binary search among the ends of its intervals.
 
     A key is inside the set when it has passed an odd number of them.
     """
     if not tests.owner.size:
-        return trees, tests.cut
+        return trees, tests.threshold
     intervals = np.unique(np.stack([tests.owner, tests.low, tests.high], axis=1), axis=0)
     with_nan = np.flatnonzero(tests.is_set() & trees.nan_right)
     owner = np.concatenate([intervals[:, 0], intervals[:, 0], with_nan])
@@ -95,12 +95,12 @@ def _search_sets(trees: Trees, tests: Cuts, nan: int) -> tuple[Trees, Array]:
     number = np.full(len(ends), -1)
     number[first + count // 2] = sets
     added = len(ends) - len(sets)
-    number[number < 0] = len(tests.cut) + np.arange(added)
-    feature, left, right, nan_right, cut = (
+    number[number < 0] = len(tests.threshold) + np.arange(added)
+    feature, left, right, nan_right, threshold = (
         np.pad(column, (0, added))
-        for column in (trees.feature, trees.left, trees.right, trees.nan_right, tests.cut)
+        for column in (trees.feature, trees.left, trees.right, trees.nan_right, tests.threshold)
     )
-    feature[number], nan_right[number], cut[number] = trees.feature[owner], True, ends
+    feature[number], nan_right[number], threshold[number] = trees.feature[owner], True, ends
 
     low, high, start = first, first + count, first
     while low.size:
@@ -114,4 +114,4 @@ def _search_sets(trees: Trees, tests: Cuts, nan: int) -> tuple[Trees, Array]:
             )
         low, high = np.concatenate(halves, axis=1)
         low, high, start = (column[low < high] for column in (low, high, np.tile(start, 2)))
-    return Trees(trees.roots, feature, left, right, nan_right), cut
+    return Trees(trees.roots, feature, left, right, nan_right), threshold

@@ -150,7 +150,7 @@ def _size(size: Any) -> Any:
 
 
 def _type(spec: Spec, tracer: Tracer) -> Type:
-    shape = (sizes.of(tracer.facts.fresh()) if size is None else size for size in spec.shape)
+    shape = (sizes.of(tracer.env.fresh()) if size is None else size for size in spec.shape)
     return TensorType(spec.dtype, tuple(shape))
 
 

@@ -14,9 +14,9 @@ from onnx import version_converter
 
 from onnxjit import importers
 from onnxjit.errors import InputError, ModelError, UnsupportedError
-from onnxjit.frontend.impostors import HEAD, diagnosis
 from onnxjit.frontend.model import Model
 from onnxjit.frontend.protos import ML, Reader, canonical, opsets_of
+from onnxjit.frontend.sniff import HEAD, diagnosis
 from onnxjit.frontend.stored import stored
 from onnxjit.frontend.structure import check_structure
 from onnxjit.ports import Metadata
@@ -24,7 +24,7 @@ from onnxjit.ports import Metadata
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | onnx.ModelProto
 
 OLDEST_OPSET = 7
-MOST_FILE_BYTES = 1 << 31  # protobuf's limit
+MAX_FILE_BYTES = 1 << 31  # protobuf's limit
 NEWEST_OPSETS = {"": onnx.defs.onnx_opset_version(), ML: onnx.defs.onnx_ml_opset_version()}
 
 _UNNAMED = "the model"
@@ -116,7 +116,7 @@ def _read(source: ModelSource) -> bytes:
     try:
         if isinstance(source, str | os.PathLike):
             with open(source, "rb") as file:
-                if os.path.getsize(source) > MOST_FILE_BYTES:
+                if os.path.getsize(source) > MAX_FILE_BYTES:
                     raise ModelError(diagnosis(file.read(HEAD)) or _TOO_LONG)
                 return file.read()
         if hasattr(source, "read") and isinstance(source.read(0), bytes):

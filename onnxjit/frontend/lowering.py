@@ -1,8 +1,8 @@
 """Lowers ONNX nodes to a graph of primitives, as far as what is known allows.
 
 A node that needs a fact which only the call has ends the graph: it and all after it become one
-Defer node, whose fragment is lowered when the call gets there. Cuts therefore nest, so after many
-of them the rest becomes two Defers in a row, and their depth grows only as a logarithm.
+GraphBreak, whose fragment is lowered when the call gets there. Breaks therefore nest, so after many
+of them the rest becomes two in a row, and their depth grows only as a logarithm.
 """
 
 from __future__ import annotations
@@ -17,9 +17,9 @@ import numpy as np
 
 from onnxjit.errors import InputError, ModelError, UnsupportedError
 from onnxjit.frontend import registry, schemas
-from onnxjit.frontend.facts import Facts, Mismatch, NeedsCall
+from onnxjit.frontend.inline import inline
 from onnxjit.frontend.model import OnnxGraph, OnnxNode, free_names
-from onnxjit.frontend.splicing import splice
+from onnxjit.frontend.shape_env import Mismatch, NeedsCall, ShapeEnv
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.frontend.tracer import Tracer
 from onnxjit.ir import sizes
@@ -27,12 +27,12 @@ from onnxjit.ir.expr import TypeMismatch
 from onnxjit.ir.graph import Graph, Literal, Value, symbols
 from onnxjit.ir.guard import Variant
 from onnxjit.ir.sizes import Bindings, Size, Symbol
-from onnxjit.ir.structure import Defer
+from onnxjit.ir.structure import GraphBreak
 from onnxjit.ir.types import NOTHING, UNKNOWN, TensorType, Type, opaque_type
 
-# Cuts nest this deep before the rest is halved. The second half must then learn its operands' sizes
-# from the call, which a model with few cuts is spared.
-MAX_WHOLE_CUTS = 32
+# Graph breaks nest this deep before the rest is halved. The second half must then learn its
+# operands' sizes from the call, which a model with few breaks is spared.
+MAX_WHOLE_BREAKS = 32
 
 # A definition checks what would otherwise give a wrong result. Other nonsense raises one of these.
 _SYMPTOMS = ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError
@@ -49,14 +49,14 @@ class Context:
 
 @dataclass(frozen=True)
 class Fragment:
-    """Nodes waiting to be lowered: a whole model, or the rest of one after a cut."""
+    """Nodes waiting to be lowered: a whole model, or the rest of one after a graph break."""
 
     inputs: Mapping[str, Type]
     literals: Mapping[str, Literal]
     nodes: Sequence[OnnxNode]
     outputs: Sequence[str]
     context: Context
-    cuts: int = 0  # around it. Only after one may a guard depend on contents as well as shapes
+    breaks: int = 0  # around it. Only after one may a guard depend on contents as well as shapes
     optional: Set[str] = frozenset()  # the inputs that may be None, or at the end be left out
 
     def lower(self, arrays: Sequence[Any] | None = None, outer: Bindings | None = None) -> Variant:
@@ -64,16 +64,16 @@ class Fragment:
         serials = self.context.serials
         if arrays is None:
             inputs = list(map(Value, self._likely_types()))
-            facts = Facts(serials, inputs)
-            facts.guessed = bool(self.optional)
+            env = ShapeEnv(serials, inputs)
+            env.guessed = bool(self.optional)
         else:
             bindings = dict(outer or {})
             pairs = zip(self.inputs.values(), arrays, strict=False)
             inputs = [Value(_observe(kind, array, bindings, serials)) for kind, array in pairs]
-            readable = dict(zip(inputs, arrays, strict=True)) if self.cuts else None
-            facts = Facts(serials, inputs, bindings, readable)
-        tracer = Tracer(facts, self.context.strict)
-        scope = Scope(self.context, tracer, dict(self.literals), arrays is not None, self.cuts)
+            readable = dict(zip(inputs, arrays, strict=True)) if self.breaks else None
+            env = ShapeEnv(serials, inputs, bindings, readable)
+        tracer = Tracer(env, self.context.strict)
+        scope = Scope(self.context, tracer, dict(self.literals), arrays is not None, self.breaks)
         for (name, kind), value in zip_longest(self.inputs.items(), inputs):
             if value is None:
                 value = nothing(tracer).value
@@ -82,10 +82,10 @@ class Fragment:
                 value = Tensor(tracer, value).cast(kind.dtype).value
             scope.names[name] = value
         outputs = scope.lower(
-            self.nodes, self.outputs, stuck_at=self.nodes[0] if self.cuts else None
+            self.nodes, self.outputs, stuck_at=self.nodes[0] if self.breaks else None
         )
-        graph = Graph(tuple(inputs), tuple(tracer.nodes), outputs, facts.equalities)
-        return Variant(graph, facts.guard())
+        graph = Graph(tuple(inputs), tuple(tracer.nodes), outputs, env.equalities)
+        return Variant(graph, env.guard())
 
     def _likely_types(self) -> list[Type]:
         names = list(self.inputs)
@@ -126,7 +126,7 @@ class Scope:
     tracer: Tracer
     names: dict[str, Value]
     during_call: bool
-    cuts: int
+    breaks: int
     in_region: bool = False
 
     def lower(
@@ -143,7 +143,7 @@ class Scope:
                 if node is stuck_at:
                     raise UnsupportedError(f"{node.label}: {question} is never known.") from None
                 del self.tracer.nodes[start:]
-                self._cut(tuple(rest), outputs, f"{question} of {node.label}")
+                self._break(tuple(rest), outputs, f"{question} of {node.label}")
                 break
             rest.popleft()
             rest.extendleft(reversed(replacement))
@@ -167,7 +167,7 @@ class Scope:
                 return parts
             results = registry.call(found, node, self.tracer, inputs, attributes)
             if isinstance(results, OnnxGraph):
-                return splice(results, node, ())
+                return inline(results, node, ())
             if any(node.outputs[len(results) :]):
                 raise Mismatch(f"it has {len(results)} outputs, not {len(node.outputs)}")
         except (Mismatch, TypeMismatch) as error:
@@ -183,17 +183,17 @@ class Scope:
         return ()
 
     def _mismatch(self, node: OnnxNode, operands: list[Value], error: Exception) -> Exception:
-        facts = self.tracer.facts
-        if self.in_region or facts.guessed:  # the region may never run; the guess may be wrong
+        env = self.tracer.env
+        if self.in_region or env.guessed:  # the region may never run; the guess may be wrong
             return NeedsCall("the validity")
         if not self.during_call:
             return ModelError(f"{node.label}: {error}. Export the model again.")
-        given = facts.explain(operands)
+        given = env.explain(operands)
         return InputError(f"{node.label}: {error}{f', where {given}' * bool(given)}.")
 
-    def _cut(self, nodes: Sequence[OnnxNode], outputs: Sequence[str], reason: str) -> None:
+    def _break(self, nodes: Sequence[OnnxNode], outputs: Sequence[str], reason: str) -> None:
         """Leaves `nodes` to the call."""
-        if self.cuts >= MAX_WHOLE_CUTS:
+        if self.breaks >= MAX_WHOLE_BREAKS:
             # Constants go first, so that they are literals in both halves.
             self.lower([node for node in nodes if node.is_constant], ())
             nodes = [node for node in nodes if not node.is_constant]
@@ -215,11 +215,11 @@ class Scope:
             nodes,
             unfinished,
             self.context,
-            self.cuts + 1,
+            self.breaks + 1,
         )
         needs = tuple(map(sizes.of, sorted(symbols(*live.values()))))
         self.tracer.origins = tuple(dict.fromkeys(node.label for node in nodes))
-        op = Defer(rest.lower, len(unfinished), needs, reason)
+        op = GraphBreak(rest.lower, len(unfinished), needs, reason)
         self.names.update(zip(unfinished, self.tracer.emit(op, *operands.values()), strict=True))
 
 

@@ -16,8 +16,8 @@ from onnx import AttributeProto, helper, numpy_helper
 
 from onnxjit.errors import ModelError, UnsupportedError
 from onnxjit.frontend.external import read_external
+from onnxjit.frontend.inline import inline
 from onnxjit.frontend.model import Declaration, OnnxGraph, OnnxNode, in_order
-from onnxjit.frontend.splicing import splice
 from onnxjit.frontend.stored import location
 from onnxjit.ir.graph import Constant
 from onnxjit.ir.types import Array, DType
@@ -79,7 +79,7 @@ class Reader:
             if attributes[name].type != expected[name]:
                 kind = AttributeProto.AttributeType.Name(expected[name])
                 raise ModelError(f"attribute {name!r} of {node.label} must be of type {kind}.")
-        yield from splice(self.function(body, attributes), node, node.inputs) if body else [node]
+        yield from inline(self.function(body, attributes), node, node.inputs) if body else [node]
 
     def attribute(self, attribute: AttributeProto, domain: str) -> Any:
         """Lists are arrays in the domains where they hold whole models, and lists elsewhere."""

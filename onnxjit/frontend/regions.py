@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from onnxjit.frontend.facts import Facts, Mismatch
+from onnxjit.frontend.shape_env import Mismatch, ShapeEnv
 from onnxjit.frontend.tensor import Tensor, extents
 from onnxjit.frontend.tracer import Tracer
 from onnxjit.ir import sizes
@@ -26,7 +26,7 @@ def branch(condition: Tensor, then: Step, otherwise: Step) -> list[Tensor]:
     (first, second), captured = _closed(_trace(tracer, [], then), _trace(tracer, [], otherwise))
     if len(first.outputs) != len(second.outputs):
         raise Mismatch("its branches differ in their number of outputs")
-    joiner = _Joiner(tracer.facts, hidden=_bound_within(first) | _bound_within(second))
+    joiner = _Joiner(tracer.env, hidden=_bound_within(first) | _bound_within(second))
     pairs = zip(first.outputs, second.outputs, strict=True)
     types = tuple(joiner.either(a.type, b.type) for a, b in pairs)
     op = If(types, tuple(joiner.new), first, second)
@@ -54,7 +54,7 @@ def repeat_while(
     tracer, count = trips.tracer, len(state)
     body, varying = _settle(tracer, [x.value.type for x in state], step)
     hidden = _bound_within(body) | set(varying)
-    joiner = _Joiner(tracer.facts, hidden)
+    joiner = _Joiner(tracer.env, hidden)
     types = [joiner.outside(value.type) for value in body.inputs[2:]]
     if slices := [joiner.outside(value.type) for value in body.outputs[count:]]:
         never_stops = _is_true(state[0].value) and (
@@ -91,7 +91,7 @@ def _count(trips: Tensor) -> Size:
     if not isinstance(trips.value, Literal):
         return trips.measured("trips")
     (count,) = extents(trips)
-    return count if trips.facts.decide(at_least(count, 0), likely=True) else 0
+    return count if trips.env.decide(at_least(count, 0), likely=True) else 0
 
 
 def _trace(tracer: Tracer, types: Sequence[Type], function: Step) -> Graph:
@@ -119,7 +119,7 @@ def _closed(*graphs: Graph) -> tuple[list[Graph], list[Value]]:
 
 def _settle(tracer: Tracer, types: list[Type], step: Step) -> tuple[Graph, list[Symbol]]:
     """Traces a body for carried types general enough to describe what it gives back."""
-    joiner = _Joiner(tracer.facts, hidden=set())
+    joiner = _Joiner(tracer.env, hidden=set())
     while True:
         body = _trace(tracer, [TensorType(INT64, ()), *types], step)
         if len(body.outputs) < len(types):
@@ -134,8 +134,8 @@ def _settle(tracer: Tracer, types: list[Type], step: Step) -> tuple[Graph, list[
 class _Joiner:
     """Finds types that hold whichever way control goes, and that mention no `hidden` symbol."""
 
-    def __init__(self, facts: Facts, hidden: set[Symbol]) -> None:
-        self._facts, self._hidden = facts, hidden
+    def __init__(self, env: ShapeEnv, hidden: set[Symbol]) -> None:
+        self._facts, self._hidden = env, hidden
         self.new: list[Symbol] = []
 
     def open_size(self, name: str = "size") -> Size:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from onnxjit.errors import UnsupportedError
 from onnxjit.frontend import schemas
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.model import OnnxGraph, OnnxNode, nested
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.frontend.tracer import Tracer
 from onnxjit.ir.types import DTYPES, DType, TensorType, is_narrow, wide

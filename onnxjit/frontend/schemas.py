@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import onnx
 from onnx import helper
 
-from onnxjit.frontend.facts import Mismatch
+from onnxjit.frontend.inline import inline
 from onnxjit.frontend.model import OnnxNode
 from onnxjit.frontend.protos import Reader
-from onnxjit.frontend.splicing import splice
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.ir.types import TensorType, Type
 
 
@@ -69,7 +69,7 @@ def body(node: OnnxNode, types: Sequence[Type | None]) -> list[OnnxNode]:
         raise Mismatch(str(error)) from None
     if not function.node:
         raise Mismatch("its inputs and attributes do not fit its definition")
-    nodes = splice(Reader({node.domain: node.opset}).function(function, given), node, node.inputs)
+    nodes = inline(Reader({node.domain: node.opset}).function(function, given), node, node.inputs)
     return [dataclasses.replace(part, part_of=node.label) for part in nodes]
 
 

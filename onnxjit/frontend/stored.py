@@ -15,7 +15,7 @@ from onnx import helper, numpy_helper
 from onnxjit.ir.graph import Constant
 from onnxjit.ir.types import STRING, Array
 
-_LEAST_BYTES = 1 << 10  # of an initializer that is worth moving out
+_MIN_BYTES = 1 << 10  # of an initializer that is worth moving out
 
 
 class Stored(NamedTuple):
@@ -42,7 +42,7 @@ def stored(
     initializers, moved = [], dict[str, Array]()
     for tensor in proto.graph.initializer:
         array = constants[tensor.name].array if tensor.name in constants else np.empty(0)
-        is_large = array.nbytes >= _LEAST_BYTES and array.dtype != STRING
+        is_large = array.nbytes >= _MIN_BYTES and array.dtype != STRING
         if is_large and tensor.data_location != tensor.EXTERNAL:
             kind = helper.np_dtype_to_tensor_dtype(array.dtype)
             tensor = onnx.TensorProto(name=tensor.name, dims=array.shape, data_type=kind)

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from onnxjit.frontend import formats
-from onnxjit.frontend.facts import Facts, Mismatch
+from onnxjit.frontend.shape_env import Mismatch, ShapeEnv
 from onnxjit.ir import builder, expr, sizes
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Constant, Value
 from onnxjit.ir.guard import equal
 from onnxjit.ir.sizes import Shape, Size
-from onnxjit.ir.structure import Measure
+from onnxjit.ir.structure import BindSize
 from onnxjit.ir.types import INT64, Array, DType, is_narrow, wide
 from onnxjit.ir.views import Reshape
 
@@ -32,8 +32,8 @@ class Tensor:
         self.value = value
 
     @property
-    def facts(self) -> Facts:
-        return self.tracer.facts
+    def env(self) -> ShapeEnv:
+        return self.tracer.env
 
     @property
     def dtype(self) -> DType:
@@ -64,11 +64,11 @@ class Tensor:
             raise Mismatch(f"cannot broadcast {sizes.show(self.shape)} to {sizes.show(shape)}")
         own: list[Size] = []
         for axis, size in enumerate(self.shape, len(shape) - self.rank):
-            if size != 1 and self.facts.decide(equal(size, shape[axis]), likely=True):
+            if size != 1 and self.env.decide(equal(size, shape[axis]), likely=True):
                 own.append(indices[axis])
             else:
                 problem = f"cannot broadcast {sizes.show(self.shape)} to {sizes.show(shape)}"
-                self.facts.require(equal(size, 1), problem)
+                self.env.require(equal(size, 1), problem)
                 own.append(0)
         return self[own]
 
@@ -100,7 +100,7 @@ class Tensor:
             return self.tracer.constant(self.known.astype(wide(self.dtype)))
         unrounded = self.tracer.unrounded.get(self.value)
         result = Tensor(self.tracer, unrounded) if unrounded else self.map(formats.decode)
-        self.facts.widened[result.value] = self.value
+        self.env.widened[result.value] = self.value
         return result
 
     def narrowed(self, dtype: DType) -> Tensor:
@@ -112,7 +112,7 @@ class Tensor:
 
     def scalar(self, role: str) -> Tensor:
         problem = f"its {role} has shape {sizes.show(self.shape)}, not one element"
-        self.facts.require(equal(self.size, 1), problem)
+        self.env.require(equal(self.size, 1), problem)
         return self.reshape()
 
     def require_shape(self, shape: Shape, role: str) -> None:
@@ -120,12 +120,12 @@ class Tensor:
         if self.rank != len(shape):
             raise Mismatch(problem)
         for own, size in zip(self.shape, shape, strict=True):
-            self.facts.require(equal(own, size), problem)
+            self.env.require(equal(own, size), problem)
 
     def measured(self, name: str) -> Size:
         """A scalar's value, or 0 if it is negative, as a new size."""
-        symbol = self.facts.fresh(name)
-        self.tracer.emit(Measure(symbol), self.value)
+        symbol = self.env.fresh(name)
+        self.tracer.emit(BindSize(symbol), self.value)
         return sizes.of(symbol)
 
     def reshape(self, *shape: Size) -> Tensor:
@@ -236,14 +236,14 @@ def _integer_mean(x: Tensor, count: Size, total: Callable[[Tensor], Tensor]) -> 
 def numbers(operand: Integers) -> list[int]:
     """Integers that shape the lowering itself, such as axes."""
     if isinstance(operand, Tensor):
-        return operand.facts.value(_integral(operand)).ravel().tolist()
+        return operand.env.value(_integral(operand)).ravel().tolist()
     return operand
 
 
 def extents(operand: Integers) -> list[Size]:
     """Integers that may stay symbolic, such as the sizes of a shape."""
     if isinstance(operand, Tensor):
-        return operand.facts.elements(_integral(operand))
+        return operand.env.elements(_integral(operand))
     return list(operand)
 
 

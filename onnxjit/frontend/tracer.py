@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from onnxjit.errors import UnsupportedError
-from onnxjit.frontend.facts import Facts, Mismatch, NeedsCall
+from onnxjit.frontend.shape_env import Mismatch, NeedsCall, ShapeEnv
 from onnxjit.frontend.tensor import Body, Tensor
 from onnxjit.ir import builder, expr, folding, sizes
 from onnxjit.ir.graph import Constant, Literal, Node, Primitive, Value, symbols
@@ -25,9 +25,9 @@ _EAGER_FOLD = 256  # elements; enough for the shapes and axes that later operato
 
 
 class Tracer(builder.Builder):
-    def __init__(self, facts: Facts, strict: bool) -> None:
+    def __init__(self, env: ShapeEnv, strict: bool) -> None:
         super().__init__()
-        self.facts, self.strict = facts, strict
+        self.env, self.strict = env, strict
         self.unrounded: dict[Value, Value] = {}  # what each narrow result was rounded from
         self.items: dict[Value, list[Value]] = {}  # of the sequences whose length is known
         self._of_sizes: dict[Value, Node] = {}  # results that depend on no tensor's contents
@@ -58,9 +58,7 @@ class Tracer(builder.Builder):
             else:
                 folded = None
                 with contextlib.suppress(NeedsCall):
-                    folded = folding.fold(
-                        node.reading(self._settled), _EAGER_FOLD, self.facts.guess
-                    )
+                    folded = folding.fold(node.reading(self._settled), _EAGER_FOLD, self.env.guess)
                 self._settled[waiting[-1]] = folded or waiting[-1]
         return self._settled.get(value, value)
 
@@ -96,7 +94,7 @@ class Tracer(builder.Builder):
     def positive_part(self, size: Size, likely: bool = True) -> Size:
         """`max(size, 0)`. The guard says which, but a size that depends on data is measured."""
         try:
-            return size if self.facts.decide(at_least(size, 0), likely) else 0
+            return size if self.env.decide(at_least(size, 0), likely) else 0
         except NeedsCall:
             return self.integers(size).measured("size")
 
@@ -108,12 +106,12 @@ class Tracer(builder.Builder):
                 held = result[axis]
                 if size == 1 or held == size:
                     continue
-                if held != 1 and self.facts.decide(equal(held, size), likely=True):
+                if held != 1 and self.env.decide(equal(held, size), likely=True):
                     result[axis] = size if isinstance(size, int) else held
-                elif self.facts.decide(equal(held, 1), likely=True):
+                elif self.env.decide(equal(held, 1), likely=True):
                     result[axis] = size
                 else:
-                    self.facts.require(equal(size, 1), problem)
+                    self.env.require(equal(size, 1), problem)
         return tuple(result)
 
 

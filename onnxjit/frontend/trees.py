@@ -14,7 +14,7 @@ from onnxjit.ir.types import FLOAT32, FLOAT64, Array
 
 Attributes = Mapping[str, Any]
 
-MOST_LEAF_VALUES = 1 << 29
+MAX_LEAF_VALUES = 1 << 29
 
 _LEAF, _NO_MODE = 7, 8
 _MODES = {f"BRANCH_{mode.name}": int(mode) for mode in Mode if mode != Mode.MEMBER} | {
@@ -145,9 +145,9 @@ def _forest(
 
     first = _sole_targets(trees, leaves, leaf, target) if targets > 1 else trees.roots * 0
     width = targets if first is None else 1
-    if leaves * width > MOST_LEAF_VALUES:
+    if leaves * width > MAX_LEAF_VALUES:
         raise UnsupportedError(
-            f"{leaves} leaves of {width} targets are too large: the limit is {MOST_LEAF_VALUES}."
+            f"{leaves} leaves of {width} targets are too large: the limit is {MAX_LEAF_VALUES}."
         )
     cell = leaf * width + target % width
     if operation == "add":

@@ -7,11 +7,11 @@ from onnxjit.ir.builder import reopen
 from onnxjit.ir.conv import Conv
 from onnxjit.ir.forest import Forest
 from onnxjit.ir.graph import Graph, Node, Sizes, Value, symbols
-from onnxjit.ir.loops import Map, Reduce, Rows
+from onnxjit.ir.loops import Map, Reduce, RowwiseFusion
 from onnxjit.ir.matmul import PRODUCT, MatMul, Product
 from onnxjit.ir.sequential import Accumulate
 from onnxjit.ir.sizes import Axis, Size, Symbol
-from onnxjit.ir.views import Check, Concat, Reshape
+from onnxjit.ir.views import BoundsCheck, Concat, Reshape
 
 
 def batch_symbol(graph: Graph) -> Symbol | None:
@@ -42,7 +42,7 @@ def _keeps_rows(node: Node, batch: Symbol) -> bool:
         is_batched(value) or batch not in symbols(value) for value in values
     ):
         return False
-    if isinstance(op, Rows):
+    if isinstance(op, RowwiseFusion):
         return all(_keeps_rows(stage, batch) for stage in op.stages.nodes)
     if isinstance(op, Map | Reduce):
         return free(*op.space[1:]) and _reads_own_row(reopen(op.body, node.inputs), node, batch)
@@ -55,7 +55,9 @@ def _keeps_rows(node: Node, batch: Symbol) -> bool:
     if isinstance(op, Concat):
         return op.axis > 0
     return (
-        free(op.limit) if isinstance(op, Check) else isinstance(op, Reshape | Forest | Accumulate)
+        free(op.limit)
+        if isinstance(op, BoundsCheck)
+        else isinstance(op, Reshape | Forest | Accumulate)
     )
 
 

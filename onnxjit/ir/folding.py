@@ -15,14 +15,26 @@ from onnxjit.ir.forest import Forest
 from onnxjit.ir.graph import Constant, Literal, Node, Sizes, concrete, symbols
 from onnxjit.ir.loops import Map, Reduce
 from onnxjit.ir.matmul import Product
-from onnxjit.ir.sequential import Accumulate, Compact, Sort
+from onnxjit.ir.sequential import Accumulate, NonZero, Sort
 from onnxjit.ir.sizes import Axis, Size, Variable
 from onnxjit.ir.text import Find
 from onnxjit.ir.types import Array, TensorType
-from onnxjit.ir.views import Check, Concat, Reshape
+from onnxjit.ir.views import BoundsCheck, Concat, Reshape
 
-MOST_SYMBOLIC = 64  # elements; shapes are shorter than this
-_FOLDABLE = (Map, Reduce, Compact, Accumulate, Sort, Reshape, Concat, Check, Product, Forest, Find)
+MAX_SYMBOLIC = 64  # elements; shapes are shorter than this
+_FOLDABLE = (
+    Map,
+    Reduce,
+    NonZero,
+    Accumulate,
+    Sort,
+    Reshape,
+    Concat,
+    BoundsCheck,
+    Product,
+    Forest,
+    Find,
+)
 
 Judge = Callable[[guard.Condition], bool]
 
@@ -50,7 +62,7 @@ def fold(node: Node, growth: int, holds: Judge = _proven) -> Literal | None:
         return None
     work = sizes.evaluate(sizes.product(space), {})
     if symbols(node):
-        return _fold_sizes(node, holds) if work <= MOST_SYMBOLIC else None
+        return _fold_sizes(node, holds) if work <= MAX_SYMBOLIC else None
     arrays = [value.array for value in node.inputs if isinstance(value, Constant)]
     if work > growth + sum({id(array): array.size for array in arrays}.values()):
         return None
@@ -80,7 +92,7 @@ def _fold_sizes(node: Node, holds: Judge) -> Literal | None:
     op, kind = node.op, node.output.tensor
     if any(v.dtype.kind not in "bif" for v in (*node.inputs, node.output)):
         return None
-    if any(sizes.evaluate(value.tensor.size, {}) > MOST_SYMBOLIC for value in node.inputs):
+    if any(sizes.evaluate(value.tensor.size, {}) > MAX_SYMBOLIC for value in node.inputs):
         return None
     arrays = [value.array for value in node.inputs if isinstance(value, Constant)]
     if not all(_is_whole(array) for array in arrays if array.dtype.kind == "f"):

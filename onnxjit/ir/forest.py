@@ -1,7 +1,7 @@
 """The forest primitive. Trees are arrays, and nothing here loops over nodes in Python.
 
 A forest's tests take three forms, each exactly equal to the last: `Comparisons` as models state
-them, `Cuts` on ordinals, and `Ranks` on bytes. A test that holds sends a row right.
+them, `Thresholds` on ordinals, and `Bins` on bytes. A test that holds sends a row right.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from onnxjit.ir.graph import Primitive
 from onnxjit.ir.sizes import Bindings
 from onnxjit.ir.types import FLOAT64, Array, DType, TensorType, Type
 
-RANK_CUTS = 255  # cuts in one byte column
+MAX_EDGES = 255  # thresholds in one byte column
 PLANE_BITS = 8  # intervals in one byte column
 MAX_BYTE_LEAVES = 256  # of a tree whose leaves' numbers fit a byte
 MAX_LEVELS = 16  # of a symmetric tree, whose leaves' numbers may take two
@@ -113,40 +113,40 @@ class Comparisons:
 
 
 @dataclass(frozen=True, eq=False)
-class Cuts:
-    """A node tests `ordinal > cut`, or, if it owns intervals, `low < ordinal <= high` in any.
+class Thresholds:
+    """A node tests `ordinal > threshold`, or, if it owns intervals, `low < ordinal <= high` in any.
 
     Inputs are first rounded to `dtype`. Two intervals on one feature are equal or do not overlap.
     """
 
     dtype: DType
-    cut: Array
+    threshold: Array
     owner: Array
     low: Array
     high: Array
 
     def is_set(self) -> Array:
-        return np.bincount(self.owner, minlength=len(self.cut)) > 0
+        return np.bincount(self.owner, minlength=len(self.threshold)) > 0
 
     def holds(self, trees: Trees, x: Array, nodes: Array) -> Array:
         key = ordinals.ordinal(x)
         ours = nodes[:, None] == self.owner
         inside = (ours & (self.low < key[:, None]) & (key[:, None] <= self.high)).any(axis=1)
-        result = np.where(ours.any(axis=1), inside, key > self.cut[nodes])
+        result = np.where(ours.any(axis=1), inside, key > self.threshold[nodes])
         return np.where(np.isnan(x), trees.nan_right[nodes], result)
 
 
 @dataclass(frozen=True, eq=False)
-class Ranks:
+class Bins:
     """Each input becomes a few bytes, and a node tests `byte & mask >= least` in any term.
 
-    The byte of a rank column counts the cuts below the input. That of a plane column
-    has one bit for each of its intervals. Rank columns are numbered first; terms are sorted.
+    The byte of a bin column counts the thresholds below the input. That of a plane column
+    has one bit for each of its intervals. Bin columns are numbered first; terms are sorted.
     """
 
-    rank_feature: Array
-    rank_nan_key: Array  # the ordinal that stands for NaN
-    rank_cuts: Array  # [columns, RANK_CUTS] ordinals, padded with one that nothing exceeds
+    bin_feature: Array
+    bin_nan_key: Array  # the ordinal that stands for NaN
+    bin_edges: Array  # [columns, MAX_EDGES] ordinals, padded with one that nothing exceeds
     plane_feature: Array
     plane_bounds: Array  # [columns, PLANE_BITS, 2] ordinals, padded with empty intervals
     term_node: Array
@@ -157,12 +157,12 @@ class Ranks:
     def holds(self, trees: Trees, x: Array, nodes: Array) -> Array:
         walk, term = np.nonzero(nodes[:, None] == self.term_node)
         column, key = self.term_column[term], ordinals.ordinal(x)[walk, None]
-        plane = column >= len(self.rank_feature)
+        plane = column >= len(self.bin_feature)
         byte = np.empty(len(term), np.int64)
-        ranked = column[~plane]
-        known = np.where(np.isnan(x[walk[~plane]]), self.rank_nan_key[ranked], key[~plane, 0])
-        byte[~plane] = (known[:, None] > self.rank_cuts[ranked]).sum(axis=1)
-        bounds = self.plane_bounds[column[plane] - len(self.rank_feature)]
+        binned = column[~plane]
+        known = np.where(np.isnan(x[walk[~plane]]), self.bin_nan_key[binned], key[~plane, 0])
+        byte[~plane] = (known[:, None] > self.bin_edges[binned]).sum(axis=1)
+        bounds = self.plane_bounds[column[plane] - len(self.bin_feature)]
         inside = (bounds[..., 0] < key[plane]) & (key[plane] <= bounds[..., 1])
         byte[plane] = inside @ (1 << np.arange(PLANE_BITS))
         held = byte & self.term_mask[term] >= self.term_least[term]
@@ -176,7 +176,9 @@ class Symmetry:
     nodes: Array  # [trees, MAX_LEVELS]: the node that stands for each level, or -1 below the last
     leaves: Sequence[Array]  # of each tree, by path
 
-    def leaf(self, tree: int, x: Array, trees: Trees, tests: Comparisons | Cuts | Ranks) -> Array:
+    def leaf(
+        self, tree: int, x: Array, trees: Trees, tests: Comparisons | Thresholds | Bins
+    ) -> Array:
         path = np.zeros(len(x), np.int64)
         for node in self.nodes[tree, self.nodes[tree] >= 0]:
             path = 2 * path + tests.holds(trees, x[:, trees.feature[node]], np.full(len(x), node))
@@ -191,19 +193,19 @@ class Forest(Primitive):
     """
 
     trees: Trees
-    tests: Comparisons | Cuts
+    tests: Comparisons | Thresholds
     leaves: Leaves
     targets: int
     operation: str  # add, max or min
-    ranks: Ranks | None = None
-    symmetry: Symmetry | None = None  # with which only the nodes that stand for levels have ranks
+    bins: Bins | None = None
+    symmetry: Symmetry | None = None  # with which only the nodes that stand for levels have bins
 
     def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
         return (TensorType(FLOAT64, (inputs[0].shape[0], self.targets)),)
 
     def evaluate(self, bindings: Bindings, /, *inputs: Array) -> list[Array]:
         (x,) = inputs
-        if isinstance(self.tests, Cuts):
+        if isinstance(self.tests, Thresholds):
             with np.errstate(over="ignore"):
                 x = x.astype(self.tests.dtype)
         combine = {"add": np.add, "max": np.fmax, "min": np.fmin}[self.operation]
@@ -214,7 +216,7 @@ class Forest(Primitive):
         return [totals]
 
     def _leaf(self, tree: int, x: Array) -> Array:
-        trees, tests = self.trees, self.ranks or self.tests
+        trees, tests = self.trees, self.bins or self.tests
         if self.symmetry:
             return self.symmetry.leaf(tree, x, trees, tests)
         at = np.full(len(x), trees.roots[tree])
@@ -234,7 +236,7 @@ class Forest(Primitive):
         return 0.0 if self.operation == "add" else np.nan
 
     def describe(self) -> str:
-        form = type(self.ranks or self.tests).__name__.lower()
+        form = type(self.bins or self.tests).__name__.lower()
         kind = "symmetric trees" if self.symmetry else "trees"
         counts = f"{len(self.trees.roots)} {kind}, {len(self.trees.feature)} tests"
         return f"{self.operation} of {counts} as {form}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -80,6 +81,11 @@ class Primitive(ABC):
     @abstractmethod
     def evaluate(self, bindings: Bindings, /, *inputs: Any) -> Sequence[Any]:
         """The results by NumPy: what folds constants, and what kernels are tested against."""
+
+    @property
+    def mnemonic(self) -> str:
+        """Its name in printed graphs, such as `bounds_check`."""
+        return re.sub(r"(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
 
     def describe(self) -> str:
         """What the printer shows besides the name, the operands and any body."""

@@ -18,9 +18,9 @@ from typing import Any
 
 from onnxjit.ir.graph import Constant, Graph, Node, Primitive, Value
 from onnxjit.ir.sizes import Bindings
-from onnxjit.ir.structure import Control, Defer, Host, If, Loop, Measure
+from onnxjit.ir.structure import BindSize, Control, GraphBreak, Host, If, Loop
 from onnxjit.ir.types import TensorType, Type
-from onnxjit.ir.views import Check, Reshape
+from onnxjit.ir.views import BoundsCheck, Reshape
 
 
 class _Instruction(Primitive):
@@ -63,7 +63,7 @@ def needs_python(node: Node, lacks: Callable[[Node], bool] = lambda node: False)
     """
     op = node.op
     if not isinstance(op, Control):
-        return isinstance(op, Host | Measure | Defer) or node.has_strings or lacks(node)
+        return isinstance(op, Host | BindSize | GraphBreak) or node.has_strings or lacks(node)
     inner = (needs_python(step, lacks) for region in op.regions().values() for step in region.nodes)
     tensors = all(isinstance(value.type, TensorType) for value in node.inputs + node.outputs)
     return bool(op.fresh) or not tensors or node.has_strings or any(inner)
@@ -120,7 +120,7 @@ def _all_at_once(body: Graph, state: Sequence[Value]) -> list[tuple[Value, Value
     aside, moves = [], []
     for result, target in zip(body.outputs, state, strict=False):
         memory = result
-        while memory in producers and isinstance(producers[memory].op, Reshape | Check):
+        while memory in producers and isinstance(producers[memory].op, Reshape | BoundsCheck):
             memory = producers[memory].inputs[0]
         if memory in state and memory is not target:
             aside.append((result, Value(result.type)))

@@ -64,7 +64,7 @@ class Reduce(Primitive):
 
 
 @dataclass(frozen=True)
-class Rows(Primitive):
+class RowwiseFusion(Primitive):
     """Loops that run together, a block of rows at a time, so that what they pass stays in cache.
 
     A row is one point of the first `rank` axes, which all the loops share. Each loop reads the

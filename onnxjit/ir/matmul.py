@@ -59,6 +59,8 @@ class Product(Primitive):
 class MatMul(Product):
     """`b` is one matrix, or has the rank of `a`. Leading sizes of 1 are broadcast."""
 
+    mnemonic = "matmul"
+
     def shape(self, a: Shape, b: Shape) -> Shape:
         b = (1,) * (len(a) - len(b)) + b
         batch = (y if x == 1 else x for x, y in zip(a[:-2], b[:-2], strict=True))

@@ -46,7 +46,7 @@ class _Printer:
         bodies = [item for item in vars(node.op).values() if isinstance(item, Expr)]
         read = {part.detail for body in bodies for part in expr.loads(body)}
         unread = ", ".join(name for number, name in enumerate(operands) if number not in read)
-        words = [type(node.op).__name__.lower() + f"({unread})" * bool(unread), node.op.describe()]
+        words = [node.op.mnemonic + f"({unread})" * bool(unread), node.op.describe()]
         words += [f"{{ {_body(body, operands)} }}" for body in bodies]
         results = ", ".join(map(self.define, node.outputs))
         text = f"{results} = " * bool(results) + " ".join(filter(None, words))

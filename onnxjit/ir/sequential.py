@@ -14,7 +14,7 @@ from onnxjit.ir.types import INT64, Array, TensorType, Type
 
 
 @dataclass(frozen=True)
-class Compact(Primitive):
+class NonZero(Primitive):
     """The flat positions of the true elements of a mask, of which there are exactly `count`."""
 
     count: Size
@@ -86,7 +86,7 @@ class Sort(Primitive):
 
 
 @dataclass(frozen=True)
-class Suppress(Primitive):
+class NonMaxSuppression(Primitive):
     """Takes boxes in the order of their keys, but for those that overlap one already taken.
 
     Operands: integer keys `[images, classes, boxes]`, where the largest integer rules a box out;

@@ -42,7 +42,7 @@ class Host(Primitive):
 
 
 @dataclass(frozen=True)
-class Measure(Primitive):
+class BindSize(Primitive):
     """Makes a computed count into a size that later shapes may use."""
 
     symbol: Symbol
@@ -128,7 +128,7 @@ class Loop(Control):
 
 
 @dataclass(frozen=True)
-class Defer(Primitive):
+class GraphBreak(Primitive):
     """The rest of a graph, which can be lowered only with a fact that the call has."""
 
     lower: Callable[[Sequence[Any], Bindings], Variant]

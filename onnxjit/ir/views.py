@@ -42,7 +42,7 @@ class Concat(Primitive):
 
 
 @dataclass(frozen=True)
-class Check(Primitive):
+class BoundsCheck(Primitive):
     """Passes indices on if all lie in `[-limit, limit)`. Loads use no unchecked index from data."""
 
     limit: Size
@@ -77,4 +77,4 @@ class Check(Primitive):
 
 
 def is_assertion(node: Node) -> bool:
-    return isinstance(node.op, Check) and node.op.is_assertion
+    return isinstance(node.op, BoundsCheck) and node.op.is_assertion

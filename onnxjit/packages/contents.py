@@ -13,9 +13,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from onnxjit.errors import ModelError
-from onnxjit.frontend.load import MOST_FILE_BYTES
+from onnxjit.frontend.load import MAX_FILE_BYTES
 
-MOST_TEXT_BYTES = 1 << 26
+MAX_TEXT_BYTES = 1 << 26
 
 
 class Contents(NamedTuple):
@@ -29,7 +29,7 @@ class Contents(NamedTuple):
     def labels(self) -> list[str] | None:
         """Reads label.txt only now, since a package that overrules it may hold anything there."""
         with _opened(self.path) as files:
-            name = files.optional("label.txt", MOST_TEXT_BYTES)
+            name = files.optional("label.txt", MAX_TEXT_BYTES)
             return _labels(files.read(name)) if name else None
 
 
@@ -39,8 +39,8 @@ def is_package(path: str | os.PathLike[str]) -> bool:
 
 def read_contents(path: str | os.PathLike[str]) -> Contents:
     with _opened(path) as files:
-        model = files.required("*.onnx", MOST_FILE_BYTES)
-        metadata = _metadata(files.read(files.required("metadata.json", MOST_TEXT_BYTES)))
+        model = files.required("*.onnx", MAX_FILE_BYTES)
+        metadata = _metadata(files.read(files.required("metadata.json", MAX_TEXT_BYTES)))
         source = Path(path, model) if os.path.isdir(path) else files.read(model)
     return Contents(path, source, metadata)
 

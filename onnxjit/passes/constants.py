@@ -16,19 +16,19 @@ from onnxjit.ir.structure import Control, Loop
 from onnxjit.passes.rewriting import Producers, rewrite
 from onnxjit.support import limits
 
-MOST_GROWTH = 1 << 20  # elements by which a result may exceed its operands
-MOST_COPIES = 16  # of all the weights; after so much, what is left is computed by each call
+MAX_GROWTH = 1 << 20  # elements by which a result may exceed its operands
+MAX_COPIES = 16  # of all the weights; after so much, what is left is computed by each call
 
 
 def fold_constants(graph: Graph) -> Graph:
     constants = {v for node in graph.nodes for v in node.inputs if isinstance(v, Constant)}
-    budget = limits.TABLE + MOST_COPIES * sum(value.array.size for value in constants)
+    budget = limits.TABLE + MAX_COPIES * sum(value.array.size for value in constants)
 
     def rule(node: Node, _: Producers) -> Value | list[Node] | None:
         nonlocal budget
         if isinstance(node.op, Control):
             return _fold_within(node)
-        folded = fold(node, MOST_GROWTH) if budget > 0 else None
+        folded = fold(node, MAX_GROWTH) if budget > 0 else None
         budget -= folded.array.size if isinstance(folded, Constant) else 0
         return folded
 

@@ -22,7 +22,7 @@ from onnxjit.ir.sizes import Axis, Shape, Size, Variable
 from onnxjit.ir.views import Reshape
 from onnxjit.passes.rewriting import body_of, is_aligned
 
-MOST_PARTS = 160  # of one body; bounds compile time, registers and recursion
+MAX_PARTS = 160  # of one body; bounds compile time, registers and recursion
 
 
 def fuse_pointwise(graph: Graph) -> Graph:
@@ -97,7 +97,7 @@ def _inline(body: Expr, space: Shape, value: Value, definition: Expr, free: bool
         at: dict[Variable, Size] = {Axis(n): index for n, index in enumerate(indices)}
         inlined[access] = expr.substitute(definition, at)
     fused = expr.replace(body, inlined)
-    return fused if len(expr.walk(fused)) <= MOST_PARTS else None
+    return fused if len(expr.walk(fused)) <= MAX_PARTS else None
 
 
 def _repeats(indices: Shape, space: Shape, value: Value) -> bool:

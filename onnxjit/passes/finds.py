@@ -1,6 +1,6 @@
 """Finds the strings of all the inputs that are one column each in a single step of the host.
 
-%2 = find(%0)                   %4: int64[N, 2] = findcolumns(%0, %1)
+%2 = find(%0)                   %4: int64[N, 2] = find_columns(%0, %1)
 %3 = find(%1)                   %2 = map { %4[i0, 0] }
                                 %3 = map { %4[i0, 1] }
 """

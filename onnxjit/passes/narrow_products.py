@@ -22,7 +22,7 @@ from onnxjit.passes.columnwise import column_step
 from onnxjit.passes.dead_code import remove_dead_code
 from onnxjit.passes.rewriting import Producers, body_of, rewrite
 
-MOST_COLUMNS = 2
+MAX_COLUMNS = 2
 
 
 def loop_narrow_products(graph: Graph) -> Graph:
@@ -39,7 +39,7 @@ def _as_loop(node: Node, producers: Producers) -> list[Node] | None:
 
 def _window_sums(node: Node, op: Conv) -> list[Node] | None:
     (x, w), shape = node.inputs, node.output.shape
-    if op.groups > 1 or not isinstance(w, Constant) or w.array.shape[-1] > MOST_COLUMNS:
+    if op.groups > 1 or not isinstance(w, Constant) or w.array.shape[-1] > MAX_COLUMNS:
         return None
     if not all(sizes.is_nonnegative(pad) for v in op.windows for pad in (v.before, v.after)):
         return None
@@ -64,7 +64,7 @@ def _dot_products(node: Node, producers: Producers) -> list[Node] | None:
     if len(b.shape) != 2:
         return None
     *rows, column, k = sizes.axes(len(shape) + 1)
-    if isinstance(b, Constant) and b.array.shape[1] <= MOST_COLUMNS:
+    if isinstance(b, Constant) and b.array.shape[1] <= MAX_COLUMNS:
         weight = read(Constant.of(b.array.T), [column, k])
     elif shape[-1] == 1:
         weight = read(b, [k, 0])

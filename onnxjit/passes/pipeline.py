@@ -11,30 +11,30 @@ from onnxjit.ir.graph import Graph
 from onnxjit.ir.printer import show
 from onnxjit.ir.sizes import Symbol
 from onnxjit.ir.verifier import verify
-from onnxjit.passes.channel_scales import fold_channel_scales
 from onnxjit.passes.columns.flags import split_flag_reductions
 from onnxjit.passes.columns.look_ups import one_hot_to_look_ups
 from onnxjit.passes.columns.merging import merge_columns
 from onnxjit.passes.columns.set_tests import one_hot_to_set_tests
 from onnxjit.passes.constants import fold_constants
+from onnxjit.passes.cse import eliminate_common_subexpressions
 from onnxjit.passes.dead_code import remove_dead_code
-from onnxjit.passes.duplicates import remove_duplicates
 from onnxjit.passes.elementwise import fuse_elementwise, fuse_pointwise
 from onnxjit.passes.epilogues import fuse_epilogues
 from onnxjit.passes.finds import merge_finds
+from onnxjit.passes.fold_batchnorm import fold_batchnorm
 from onnxjit.passes.layout import sink_transposes
 from onnxjit.passes.narrow_products import loop_narrow_products
 from onnxjit.passes.padding import fold_padding
-from onnxjit.passes.rows import fuse_rows
+from onnxjit.passes.rowwise import fuse_rowwise
 from onnxjit.passes.scalers import fold_scalers
 from onnxjit.passes.shapes import infer_shapes
 from onnxjit.passes.sparsity import mark_sparse_products
 from onnxjit.passes.strings import encode_strings
 from onnxjit.passes.text import fuse_text
 from onnxjit.passes.thresholds.absorb import absorb_into_thresholds
+from onnxjit.passes.thresholds.bins import bin_thresholds
 from onnxjit.passes.thresholds.bounds import absorb_into_bounds
-from onnxjit.passes.thresholds.cuts import reduce_to_cuts
-from onnxjit.passes.thresholds.ranks import rank_thresholds
+from onnxjit.passes.thresholds.canonical import canonicalize_thresholds
 from onnxjit.passes.thresholds.sets import merge_set_tests
 from onnxjit.passes.views import simplify_views
 
@@ -46,11 +46,11 @@ PASSES: list[Pass] = [
     sink_transposes,
     simplify_views,
     fold_constants,
-    remove_duplicates,
+    eliminate_common_subexpressions,
     fuse_text,
     merge_finds,
     merge_columns,
-    reduce_to_cuts,
+    canonicalize_thresholds,
     merge_set_tests,
     absorb_into_thresholds,
     absorb_into_bounds,
@@ -58,20 +58,20 @@ PASSES: list[Pass] = [
     one_hot_to_look_ups,
     split_flag_reductions,
     merge_columns,  # the codes that those have put side by side
-    remove_duplicates,
-    rank_thresholds,
+    eliminate_common_subexpressions,
+    bin_thresholds,
     fold_padding,
     fold_scalers,
     remove_dead_code,
-    fold_channel_scales,
+    fold_batchnorm,
     loop_narrow_products,
     fuse_pointwise,
     fuse_epilogues,
     fuse_elementwise,
     mark_sparse_products,
-    fuse_rows,
+    fuse_rowwise,
 ]
-CHANGES_ROUNDING = {fold_scalers, fold_channel_scales}
+CHANGES_ROUNDING = {fold_scalers, fold_batchnorm}
 
 
 def optimize(graph: Graph, outer: set[Symbol], strict: bool = False) -> Graph:

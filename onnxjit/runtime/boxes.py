@@ -40,7 +40,7 @@ def _ports(values: Sequence[Value], names: Sequence[str]) -> Iterator[tuple[Valu
 
 def _kernels(nodes: Iterable[Node], strategies: Mapping[Value, str]) -> Iterator[Box]:
     for node in nodes:
-        name = type(node.op).__name__.lower()
+        name = node.op.mnemonic
         if isinstance(node.op, Control):
             inner = [(k, [*_kernels(g.nodes, strategies)]) for k, g in node.op.regions().items()]
             yield _box("kernel", name, node)._replace(regions=inner)

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from onnxjit.ir.graph import Node
 from onnxjit.ir.sizes import show
-from onnxjit.ir.structure import Defer
+from onnxjit.ir.structure import GraphBreak
 from onnxjit.runtime.program import HostStage, KernelStage, Program, Specializer
 from onnxjit.support.terminal import printable
 
-MOST_ORIGINS = 8  # named for a step that stands for all the rest of a model
+MAX_ORIGINS = 8  # named for a step that stands for all the rest of a model
 
 
 def explain(specializer: Specializer) -> Iterator[str]:
@@ -52,13 +52,13 @@ def _with_copies(lines: Iterator[str], stage: KernelStage, program: Program) -> 
 
 
 def host_action(node: Node) -> str:
-    return f"{type(node.op).__name__.lower()} {node.op.describe()}".removeprefix("host ").strip()
+    return f"{node.op.mnemonic} {node.op.describe()}".removeprefix("host ").strip()
 
 
 def _line(kind: str, action: str, node: Node) -> str:
     results, origins = ", ".join(str(value.type) for value in node.outputs), node.origins
-    if isinstance(node.op, Defer) and len(origins) > MOST_ORIGINS:
-        origins = (*origins[:MOST_ORIGINS], f"{len(origins) - MOST_ORIGINS} more")
+    if isinstance(node.op, GraphBreak) and len(origins) > MAX_ORIGINS:
+        origins = (*origins[:MAX_ORIGINS], f"{len(origins) - MAX_ORIGINS} more")
     nodes = f"  [{', '.join(origins)}]" * bool(origins)
     return f"{kind:6} {action}{f' -> {results}' * bool(results)}{nodes}"
 

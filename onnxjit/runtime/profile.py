@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from onnxjit.ir import sizes
-from onnxjit.ir.effort import flops, traffic
+from onnxjit.ir.cost import flops, traffic
 from onnxjit.ir.sizes import Bindings
 from onnxjit.runtime.explain import host_action
 from onnxjit.runtime.program import HostStage, KernelStage, Program, Stage

@@ -17,7 +17,7 @@ from onnxjit.ir.graph import Graph, Literal, Node, Value, shape_binder, symbols
 from onnxjit.ir.guard import Guard, Variant
 from onnxjit.ir.jumps import needs_python
 from onnxjit.ir.sizes import Bindings, Symbol
-from onnxjit.ir.structure import Control, Defer, Host, Measure
+from onnxjit.ir.structure import BindSize, Control, GraphBreak, Host
 from onnxjit.ir.text import Find, Recase, Split
 from onnxjit.ir.types import TensorType
 from onnxjit.runtime.engine import Engine
@@ -27,7 +27,7 @@ from onnxjit.support import limits
 from onnxjit.support.compiling import compiling
 from onnxjit.support.recent import remember
 
-MOST_VARIANTS = 32
+MAX_VARIANTS = 32
 
 
 class Stage(ABC):
@@ -72,12 +72,14 @@ class KernelStage(Stage):
 class HostStage(Stage):
     def __init__(self, node: Node, engine: Engine) -> None:
         super().__init__(symbols(node).difference(node.op.binds()))
-        self._shares_sizes = isinstance(node.op, Control | Defer | Measure)  # with the call itself
+        self._shares_sizes = isinstance(
+            node.op, Control | GraphBreak | BindSize
+        )  # with the call itself
         self.node, self.inputs, self.outputs = node, node.inputs, node.outputs
         self.binds, self._engine = bool(node.op.binds()), engine
         self._evaluate = engine.evaluator(node.op)
         self.regions = {name: Program(graph, engine) for name, graph in node.op.regions().items()}
-        self.rest = Specializer(node.op.lower, engine) if isinstance(node.op, Defer) else None
+        self.rest = Specializer(node.op.lower, engine) if isinstance(node.op, GraphBreak) else None
         self._bytes = sum(
             value.tensor.nbytes
             for value in node.outputs
@@ -177,7 +179,7 @@ class Specializer:
     def add(self, graph: Graph, guard: Guard) -> Program:
         """Compiles a graph that has been through the passes."""
         program = Program(graph, self.engine)
-        self.variants = [*self.variants[-MOST_VARIANTS + 1 :], (guard, program)]
+        self.variants = [*self.variants[-MAX_VARIANTS + 1 :], (guard, program)]
         return program
 
     def select(self, inputs: Sequence[Any], outer: Bindings) -> tuple[Program, Bindings]:

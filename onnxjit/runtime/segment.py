@@ -15,7 +15,7 @@ from onnxjit.ir.jumps import Jump, Label, straighten
 from onnxjit.ir.loops import Map
 from onnxjit.ir.sizes import Bindings
 from onnxjit.ir.types import Array
-from onnxjit.ir.views import Check, Reshape
+from onnxjit.ir.views import BoundsCheck, Reshape
 from onnxjit.runtime.arena import Lifetime
 
 Runner: TypeAlias = Callable[..., Sequence[Any]]
@@ -38,7 +38,7 @@ class Segment(ABC):
 
         self._aliases: dict[Value, Value] = {}
         for node in nodes:
-            if isinstance(node.op, Reshape | Check):
+            if isinstance(node.op, Reshape | BoundsCheck):
                 self._aliases[node.output] = self.buffer(node.inputs[0])
         # The caller's arrays: kernels read the inputs and write the outputs in place.
         self.ports = {value: number for number, value in enumerate(self.inputs)}

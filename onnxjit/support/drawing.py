@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from onnxjit.support.terminal import printable
 
-LONGEST_LINE, MOST_LINES = 80, 12  # in a box
+LONGEST_LINE, MAX_LINES = 80, 12  # in a box
 
 _STYLES = {
     "port": 'shape=box, style=rounded, color="#777777"',
@@ -62,8 +62,8 @@ def _statements(
 
 
 def _label(lines: Sequence[str]) -> str:
-    if len(lines) > MOST_LINES:
-        lines = [*lines[: MOST_LINES - 1], f"and {len(lines) - MOST_LINES + 1} more"]
+    if len(lines) > MAX_LINES:
+        lines = [*lines[: MAX_LINES - 1], f"and {len(lines) - MAX_LINES + 1} more"]
     return '"' + "\\n".join(map(_escaped, filter(None, lines))) + '"'
 
 

@@ -7,10 +7,10 @@ from typing import TypeVar
 Key = TypeVar("Key")
 Item = TypeVar("Item")
 
-MOST_ENTRIES = 256
+MAX_ENTRIES = 256
 
 
-def remember(cache: dict[Key, Item], key: Key, item: Item, most: int = MOST_ENTRIES) -> Item:
+def remember(cache: dict[Key, Item], key: Key, item: Item, most: int = MAX_ENTRIES) -> Item:
     """Stores `item`, dropping the oldest entries past the limit. Reading stays a plain look-up."""
     for old in list(cache)[: -most + 1]:
         cache.pop(old, None)

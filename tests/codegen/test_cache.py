@@ -167,7 +167,7 @@ def test_a_full_disk_leaves_nothing_behind(folder):
 
 
 def test_the_least_used_entries_go_and_other_files_stay(folder, monkeypatch):
-    monkeypatch.setattr(cache, "MOST_BYTES", 64_000)
+    monkeypatch.setattr(cache, "MAX_BYTES", 64_000)
     cache.write("favourite", bytes(1000))
     (folder / "notes.txt").write_text("mine")
     for number in range(200):

@@ -27,7 +27,7 @@ def test_shapes_are_learnt_at_the_call_and_the_rest_is_compiled():
     function = compiled(lambda x: x[x[:, 0] > 0].T)
     for x in X, -X, X[:0]:
         np.testing.assert_array_equal(function(x), 2 * x[x[:, 0] > 0].T)
-    assert "kernel" in function.explain().partition("defer")[2]
+    assert "kernel" in function.explain().partition("graph_break")[2]
 
 
 def test_attributes_omitted_inputs_and_several_outputs():

@@ -153,7 +153,7 @@ def test_columns_of_strings_and_numbers_with_holes():
     labels, scores = function(*new.T)
     np.testing.assert_allclose(np.asarray(scores), estimator.predict_proba(new), atol=1e-5)
     np.testing.assert_array_equal(labels, estimator.predict(new))
-    assert [step.split()[1] for step in host_steps(function)][:-2] == ["findcolumns"]
+    assert [step.split()[1] for step in host_steps(function)][:-2] == ["find_columns"]
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ def test_sizes_found_at_run_time():
         graph(%0: bool[N]):
           %1: int64[N] = map { int64(%0[i0]) }
           %2: int64[] = reduce add over [N] { %1[i0] }
-          measure(%2) count1
-          %3: int64[count1] = compact(%0)
+          bind_size(%2) count1
+          %3: int64[count1] = non_zero(%0)
           %4: int64[1, count1] = reshape(%3)
           return %4
         """,

@@ -14,4 +14,4 @@ def test_a_value_read_only_for_its_shape_is_not_computed():
 def test_what_binds_a_needed_size_stays():
     model = parse("(bool[N] x) => (y) { found = NonZero(x) y = Size(found) }")
     graph = after(remove_dead_code, model, np.array([True, False, True]))
-    assert kinds(graph) == ["Map", "Reduce", "Measure"]
+    assert kinds(graph) == ["Map", "Reduce", "BindSize"]

@@ -17,7 +17,7 @@ from onnxjit.support import limits
 from tools.fuzz.damage import standard_cases
 from tools.fuzz.trials import TRIALS
 
-MOST_SECONDS = 60
+MAX_SECONDS = 60
 ADDRESS_SPACE = 8 << 30
 
 
@@ -47,7 +47,7 @@ def outcomes(trials: Iterator[tuple[str, int]]) -> Iterator[tuple[str, int, str]
         for trial in trials:
             pipe.send(trial)
             try:
-                if not pipe.poll(MOST_SECONDS):
+                if not pipe.poll(MAX_SECONDS):
                     yield *trial, "it hangs"
                     break
                 yield *trial, pipe.recv()

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from onnxjit.codegen.cpu.convolutions.depthwise import depthwise_launch, is_depthwise
 from onnxjit.codegen.cpu.convolutions.direct import direct_launch
-from onnxjit.codegen.cpu.convolutions.separable import Chain
-from onnxjit.codegen.cpu.convolutions.separable_writer import LinesWriter
+from onnxjit.codegen.cpu.convolutions.separable import FusedSeparable
+from onnxjit.codegen.cpu.convolutions.separable_writer import SeparableWriter
 from onnxjit.codegen.cpu.convolutions.winograd import WinogradWriter, patch_side
 from onnxjit.codegen.cpu.forests.counters import counters_launch
 from onnxjit.codegen.cpu.forests.strategies import forest_step
 from onnxjit.codegen.cpu.loops.concat import concat_launches
-from onnxjit.codegen.cpu.loops.rowwise import rows_launch
+from onnxjit.codegen.cpu.loops.rowwise import rowwise_launch
 from onnxjit.codegen.cpu.loops.writer import copy_launch, loop_launch
 from onnxjit.codegen.cpu.products.matmul import matmul_launch
 from onnxjit.codegen.cpu.sequential import (
@@ -29,10 +29,10 @@ from onnxjit.ir.counters import Counters
 from onnxjit.ir.forest import Forest
 from onnxjit.ir.graph import Node
 from onnxjit.ir.jumps import Jump, Label, Move
-from onnxjit.ir.loops import Map, Reduce, Rows
+from onnxjit.ir.loops import Map, Reduce, RowwiseFusion
 from onnxjit.ir.matmul import MatMul
-from onnxjit.ir.sequential import Accumulate, Compact, Scatter, Sort, Suppress
-from onnxjit.ir.views import Check, Concat, Reshape
+from onnxjit.ir.sequential import Accumulate, NonMaxSuppression, NonZero, Scatter, Sort
+from onnxjit.ir.views import BoundsCheck, Concat, Reshape
 
 
 def steps(node: Node, places: Places, strict: bool = False) -> list[Step]:
@@ -41,10 +41,10 @@ def steps(node: Node, places: Places, strict: bool = False) -> list[Step]:
             return []
         case Map() | Reduce():
             return [(loop_launch(node, places),)]
-        case Chain():
-            return [(LinesWriter(node, places).launch(),)]
-        case Rows():
-            return [(rows_launch(node, places),)]
+        case FusedSeparable():
+            return [(SeparableWriter(node, places).launch(),)]
+        case RowwiseFusion():
+            return [(rowwise_launch(node, places),)]
         case Concat():
             return [(launch,) for launch in concat_launches(node, places)]
         case MatMul():
@@ -59,9 +59,9 @@ def steps(node: Node, places: Places, strict: bool = False) -> list[Step]:
             return [forest_step(node)]
         case Counters():
             return [(counters_launch(node),)]
-        case Check(limit):
+        case BoundsCheck(limit):
             return [(indices_launch(node, "check", indices=Address(node.inputs[0]), limit=limit),)]
-        case Compact(count):
+        case NonZero(count):
             mask, positions = Address(node.inputs[0]), Address(node.output)
             return [(indices_launch(node, "compact", mask=mask, positions=positions, count=count),)]
         case Accumulate(operation):
@@ -71,7 +71,7 @@ def steps(node: Node, places: Places, strict: bool = False) -> list[Step]:
             return [(copy,), (scatter_launch(node, operation),)]
         case Sort():
             return [(sort_launch(node),)]
-        case Suppress():
+        case NonMaxSuppression():
             return [(suppress_launch(node),)]
         case Move():
             return [(move_launch(node),)]

@@ -16,14 +16,14 @@ from onnxjit.codegen.cuda.source import GpuSource, Launch, Setting
 from onnxjit.codegen.kernel import table
 from onnxjit.codegen.walk_tables import grouped_roots, walk_tables
 from onnxjit.ir import ordinals, sizes
-from onnxjit.ir.forest import Cuts, Forest
+from onnxjit.ir.forest import Forest, Thresholds
 from onnxjit.ir.graph import Node
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import FLOAT64, INT32, INT64, Array
 
 THREADS = 256
 PATHS = 4  # trees that a thread walks in step, so that their loads overlap
-MOST_KEY_BYTES = 30 << 10  # of a block, which leaves room for votes
+MAX_KEY_BYTES = 30 << 10  # of a block, which leaves room for votes
 _COMBINE = {"add": "{} + {}", "max": "max_number({}, {})", "min": "min_number({}, {})"}
 
 
@@ -74,7 +74,7 @@ class _ForestWriter:
         self.source = GpuSource(setting, THREADS)
         self.word, self.count = tables.nodes.dtype, self.x.shape[0]
         self.columns = len(tables.columns) // 2
-        fitting = MOST_KEY_BYTES // ((self.columns + 1) * self.word.itemsize)
+        fitting = MAX_KEY_BYTES // ((self.columns + 1) * self.word.itemsize)
         self.staged = fitting >= 8  # rows too wide for that are read where they lie
         # Few rows get larger teams, as long as the trees keep those busy.
         plenty = max(setting.number(self.count) // setting.card.processors, 1)
@@ -119,7 +119,7 @@ class _ForestWriter:
     def _key(self, column: str) -> str:
         """Of a column from 0, as it is in the table."""
         source, tests = self.source, self.forest.tests
-        assert isinstance(tests, Cuts)
+        assert isinstance(tests, Thresholds)
         entry = source.let(
             "entry", f"load({source.pointer(self.tables.columns, 'columns')}, 2 * ({column}), 2)"
         )

@@ -32,14 +32,14 @@ from onnxjit.ir.matmul import no_epilogue
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import TensorType
 
-LEAST_COLUMNS = 8  # of a group that is worth a tile
+MIN_COLUMNS = 8  # of a group that is worth a tile
 
 
 def product_launches(node: Node, setting: Setting) -> list[Launch]:
     op, number = node.op, setting.number
     m = WindowMatrices(node, op) if isinstance(op, Conv) else PlainMatrices(node)
     batches, rows, depth, columns = map(number, (m.batches, m.rows, m.depth, m.columns))
-    is_narrow = batches > 1 and columns < LEAST_COLUMNS
+    is_narrow = batches > 1 and columns < MIN_COLUMNS
     # A loop reads a clamped place, so there must be one.
     if isinstance(m, WindowMatrices) and is_narrow and number(m.a.tensor.size):
         place = place_of(node.output, setting.places)

@@ -7,11 +7,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from onnxjit.codegen.cuda.loops import Loop, LoopWriter, team
-from onnxjit.codegen.cuda.source import MOST_SHARED, WARP, GpuSource, Launch, Setting
+from onnxjit.codegen.cuda.source import MAX_SHARED, WARP, GpuSource, Launch, Setting
 from onnxjit.codegen.source import View
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Node, Value
-from onnxjit.ir.loops import Rows
+from onnxjit.ir.loops import RowwiseFusion
 from onnxjit.ir.matmul import Product
 
 LONGEST_LONE_ROW = 4096  # elements; if the rows are few, longer ones are better spread out
@@ -19,7 +19,7 @@ LONGEST_LONE_ROW = 4096  # elements; if the rows are few, longer ones are better
 
 def runs_of(node: Node) -> Iterator[list[Node]]:
     """The stages, on the node's own operands. A product has its own kernel, so it stands alone."""
-    assert isinstance(node.op, Rows)
+    assert isinstance(node.op, RowwiseFusion)
     region = node.op.stages
     outer = dict(zip(region.inputs + region.outputs, node.inputs + node.outputs, strict=True))
     stages = (
@@ -30,7 +30,7 @@ def runs_of(node: Node) -> Iterator[list[Node]]:
         yield list(run)
 
 
-def rows_launch(
+def rowwise_launch(
     stages: Sequence[Node], rank: int, leaving: set[Value], setting: Setting
 ) -> Launch | None:
     """None if the rows are too short, too long or too few for a block each."""
@@ -64,4 +64,4 @@ def rows_launch(
             if stage is not stages[-1]:
                 source.line("barrier()")
     launch = source.launch(f"{len(stages)} loops, {source.threads} threads a row", rows)
-    return launch if launch.shared <= MOST_SHARED else None
+    return launch if launch.shared <= MAX_SHARED else None

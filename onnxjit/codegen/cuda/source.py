@@ -22,13 +22,13 @@ from onnxjit.ir.sizes import Axis, Bindings, Quotient, Size, Symbol, Variable
 from onnxjit.ir.types import Array, DType, stored
 
 QUAD, WARP = 4, 32
-MOST_ELEMENTS = 2**31 - 2**24  # of a tensor or a loop, so that 32 bits index it and its margins
-MOST_SHARED = 48 << 10  # bytes that a block may have on every GPU
+MAX_ELEMENTS = 2**31 - 2**24  # of a tensor or a loop, so that 32 bits index it and its margins
+MAX_SHARED = 48 << 10  # bytes that a block may have on every GPU
 LANE = Axis(1 << 20)  # counts the four elements that a thread does at once
 
 
 class TooLarge(Exception):
-    """The call has a tensor or a loop of more than MOST_ELEMENTS."""
+    """The call has a tensor or a loop of more than MAX_ELEMENTS."""
 
 
 class Card(NamedTuple):
@@ -76,7 +76,7 @@ class GpuSource(Source):
 
     def counter(self, stem: str, limit: Size, value: str = "") -> Size:
         """A variable that indices can mention. It stays below `limit`."""
-        if self.number(limit) > MOST_ELEMENTS:
+        if self.number(limit) > MAX_ELEMENTS:
             raise TooLarge
         axis = Axis(LANE.number + 1 + len(self.counters))
         self.counters[axis] = self.let(stem, value) if value else self.name(stem)

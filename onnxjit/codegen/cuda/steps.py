@@ -8,7 +8,7 @@ from onnxjit.codegen.cuda import sequential
 from onnxjit.codegen.cuda.forests import forest_launch
 from onnxjit.codegen.cuda.loops import Loop, by_threads, loop_launches
 from onnxjit.codegen.cuda.products import product_launches
-from onnxjit.codegen.cuda.rowwise import rows_launch, runs_of
+from onnxjit.codegen.cuda.rowwise import rowwise_launch, runs_of
 from onnxjit.codegen.cuda.source import Launch, Setting
 from onnxjit.codegen.placement import part_places, slice_place
 from onnxjit.ir import sizes
@@ -17,12 +17,12 @@ from onnxjit.ir.counters import Counters
 from onnxjit.ir.forest import Forest
 from onnxjit.ir.graph import Node
 from onnxjit.ir.jumps import Jump, Label, Move
-from onnxjit.ir.loops import Map, Reduce, Rows
+from onnxjit.ir.loops import Map, Reduce, RowwiseFusion
 from onnxjit.ir.matmul import Product
-from onnxjit.ir.sequential import Accumulate, Compact, Scatter, Sort, Suppress
-from onnxjit.ir.views import Check, Concat, Reshape
+from onnxjit.ir.sequential import Accumulate, NonMaxSuppression, NonZero, Scatter, Sort
+from onnxjit.ir.views import BoundsCheck, Concat, Reshape
 
-WITHOUT_KERNELS = Compact, Counters, Scatter, Sort, Suppress
+WITHOUT_KERNELS = NonZero, Counters, Scatter, Sort, NonMaxSuppression
 
 
 def launches(node: Node, setting: Setting) -> list[Launch]:
@@ -32,7 +32,7 @@ def launches(node: Node, setting: Setting) -> list[Launch]:
             return []
         case Map() | Reduce():
             return loop_launches(Loop.of(node), node.output, setting)
-        case Rows(rank):
+        case RowwiseFusion(rank):
             return list(_rows(node, rank, setting))
         case Concat():
             return [
@@ -44,7 +44,7 @@ def launches(node: Node, setting: Setting) -> list[Launch]:
             return product_launches(node, setting)
         case Forest():
             return [forest_launch(node, node.op, setting)]
-        case Check(limit):
+        case BoundsCheck(limit):
             return [sequential.check_launch(node, limit, setting)]
         case Accumulate(operation):
             return [sequential.accumulate_launch(node, operation, setting)]
@@ -62,5 +62,5 @@ def _rows(node: Node, rank: int, setting: Setting) -> Iterator[Launch]:
     for run in runs:
         read_elsewhere = {v for other in runs if other is not run for s in other for v in s.inputs}
         leaving = read_elsewhere.union(node.outputs)
-        fused = rows_launch(run, rank, leaving, setting) if len(run) > 1 else None
+        fused = rowwise_launch(run, rank, leaving, setting) if len(run) > 1 else None
         yield from [fused] if fused else (x for stage in run for x in launches(stage, setting))

@@ -78,7 +78,7 @@ def _outputs(step: Any, features: Features) -> list[Output]:
     features.graph.is_approximate = True
     model = _in_float64(step, len(features)) if features.dtype == FLOAT64 else None
     x = validated(step, features).matrix(FLOAT64 if model else FLOAT32)
-    return splice(model or convert(step, FLOAT32, len(features)), x)
+    return inline(model or convert(step, FLOAT32, len(features)), x)
 
 
 def _in_float64(step: Any, width: int) -> onnx.ModelProto | None:
@@ -116,7 +116,7 @@ def convert(step: Any, dtype: DType, width: int, options: Any = None) -> onnx.Mo
         raise UnsupportedError(f"{type(step).__name__} {fault}") from error
 
 
-def splice(model: onnx.ModelProto, x: Tensor) -> list[Output]:
+def inline(model: onnx.ModelProto, x: Tensor) -> list[Output]:
     """Adds the model's nodes to the graph of `x`, which they then read."""
     graph, names = x.graph, [port.name for port in model.graph.output]
     own = onnx.compose.add_prefix_graph(model.graph, graph.fresh("skl2onnx") + "/")

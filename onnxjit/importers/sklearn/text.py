@@ -30,7 +30,7 @@ def vectorizer(step: Any, features: Features) -> Features:
     options = {"locale": "C.UTF-8"}  # onnxruntime's default is often not installed
     if step.analyzer == "word" and step.token_pattern == _WORDS:
         options["tokenexp"] = _WORDS_IN_RE2
-    (counts,) = fallback.splice(fallback.convert(counter, STRING, 1, options), features.text(0))
+    (counts,) = fallback.inline(fallback.convert(counter, STRING, 1, options), features.text(0))
     y = counts.tensor.reshape(-1, width).cast(FLOAT32 if step.dtype == FLOAT32 else FLOAT64)
     result = replace(features.holding(y, width), is_sparse=True)
     result = result.mapped(y, may_be_nan=False, limit=2**24)

@@ -14,7 +14,7 @@ import dataclasses
 import numpy as np
 
 from onnxjit.ir import ordinals
-from onnxjit.ir.forest import MAX_BYTE_LEAVES, Cuts, Forest, Trees
+from onnxjit.ir.forest import MAX_BYTE_LEAVES, Forest, Thresholds, Trees
 from onnxjit.ir.graph import Graph, Node
 from onnxjit.ir.types import Array
 from onnxjit.passes.columns.groups import Tables, width
@@ -70,30 +70,30 @@ def _worth_building(forest: Forest, hot: OneHot) -> Array:
     return places[chosen[tests[chosen] >= len(trees.roots)]]
 
 
-def _on_codes(forest: Forest, hot: OneHot, column: Array) -> tuple[Trees, Cuts]:
+def _on_codes(forest: Forest, hot: OneHot, column: Array) -> tuple[Trees, Thresholds]:
     """`column` gives the one-hot column that each node reads, or -1."""
     trees, tests, is_hot = forest.trees, forest.tests, column >= 0
-    assert isinstance(tests, Cuts)
+    assert isinstance(tests, Thresholds)
     on, off = (_goes_right(trees, tests, np.append(x, 0)[column]) for x in (hot.on, hot.off))
     trees = trees.swapped(is_hot & off)
     trees = dataclasses.replace(trees, nan_right=trees.nan_right & ~is_hot)  # no code is NaN
 
     sets, stays = np.flatnonzero(is_hot & (on != off)), ~is_hot[tests.owner]
     member = ordinals.ordinal(hot.member[column[sets]].astype(tests.dtype))
-    return trees, Cuts(
+    return trees, Thresholds(
         tests.dtype,
-        np.where(is_hot, ordinals.infinity(tests.dtype), tests.cut),  # which never holds
+        np.where(is_hot, ordinals.infinity(tests.dtype), tests.threshold),  # which never holds
         np.concatenate([tests.owner[stays], sets]),
         np.concatenate([tests.low[stays], member - 1]),
         np.concatenate([tests.high[stays], member]),
     )
 
 
-def _goes_right(trees: Trees, tests: Cuts, x: Array) -> Array:
+def _goes_right(trees: Trees, tests: Thresholds, x: Array) -> Array:
     """Whether each node's test holds for its own element of `x`."""
     with np.errstate(over="ignore"):
         key = ordinals.ordinal(x.astype(tests.dtype))
     inside = (tests.low < key[tests.owner]) & (key[tests.owner] <= tests.high)
     is_member = np.bincount(tests.owner[inside], minlength=len(key)) > 0
-    holds = np.where(tests.is_set(), is_member, key > tests.cut)
+    holds = np.where(tests.is_set(), is_member, key > tests.threshold)
     return np.where(np.isnan(x), trees.nan_right, holds)

@@ -8,7 +8,7 @@ For a monotone `f`, `f(x) <= t` holds exactly when `x` is at most the last float
 at most `t`. That float is found by bisecting `f` itself, rounding included.
 
 A cast to float32 enters the thresholds together with a float64 step before it. Alone, it is left to
-the forest to do as it reads, since float64 thresholds take three times as long to rank.
+the forest to do as it reads, since float64 thresholds take three times as long to bin.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ import numpy as np
 
 from onnxjit.ir import ordinals
 from onnxjit.ir.builder import make_node, merged_origins
-from onnxjit.ir.forest import Cuts, Forest
+from onnxjit.ir.forest import Forest, Thresholds
 from onnxjit.ir.graph import Graph, Node, Value
 from onnxjit.ir.loops import Map
 from onnxjit.ir.scalars import convert
@@ -54,7 +54,7 @@ def _absorb(forest: Forest, before: Node) -> tuple[Forest, Value] | None:
     if body.op == "cast" and (source := whole_source(body.args[0], before)):
         if source.dtype.kind != "f":
             return None
-        assert isinstance(forest.tests, Cuts)
+        assert isinstance(forest.tests, Thresholds)
         if body.dtype == forest.tests.dtype == FLOAT32:
             return forest, source
         return _through(forest, lambda x, _: convert(x, body.dtype), source.dtype), source
@@ -68,12 +68,12 @@ def _absorb(forest: Forest, before: Node) -> tuple[Forest, Value] | None:
 def _through(forest: Forest, step: Step, dtype: DType) -> Forest:
     """The forest that does on `x` what `forest` does on `step(x)`."""
     trees, tests = forest.trees, forest.tests
-    assert isinstance(tests, Cuts)
+    assert isinstance(tests, Thresholds)
 
     def as_read(x: Array, features: Array) -> Array:
         return step(x, features).astype(tests.dtype)
 
-    cut, reversed_ = preimage(as_read, dtype, tests.cut, trees.feature)
+    threshold, reversed_ = preimage(as_read, dtype, tests.threshold, trees.feature)
     low, high = (
         preimage(as_read, dtype, bound, trees.feature[tests.owner])[0]
         for bound in (tests.low, tests.high)
@@ -81,19 +81,23 @@ def _through(forest: Forest, step: Step, dtype: DType) -> Forest:
     return dataclasses.replace(
         forest,
         trees=trees.swapped(reversed_ & ~tests.is_set()),
-        tests=Cuts(dtype, cut, tests.owner, np.minimum(low, high), np.maximum(low, high)),
+        tests=Thresholds(
+            dtype, threshold, tests.owner, np.minimum(low, high), np.maximum(low, high)
+        ),
     )
 
 
-def preimage(step: Step, dtype: DType, cuts: Array, features: Array) -> tuple[Array, Array]:
-    """The cuts on `x` that part it as `cuts` part `step(x)`, and whether the sides trade places."""
+def preimage(step: Step, dtype: DType, thresholds: Array, features: Array) -> tuple[Array, Array]:
+    """Thresholds that part `x` as these part `step(x)`, and whether the sides trade places."""
     infinity = ordinals.infinity(dtype)
     with np.errstate(all="ignore"):
-        falling = step(np.full(len(cuts), np.inf, dtype), features) < 0
-        low, high = np.full(len(cuts), -infinity - 1), np.full(len(cuts), infinity + 1)
+        falling = step(np.full(len(thresholds), np.inf, dtype), features) < 0
+        low, high = np.full(len(thresholds), -infinity - 1), np.full(len(thresholds), infinity + 1)
         for _ in range(8 * dtype.itemsize):
             middle = (low >> 1) + (high >> 1) + ((low | high) & 1)  # rounded up, without overflow
-            above = ordinals.ordinal(step(ordinals.from_ordinal(middle, dtype), features)) > cuts
+            above = (
+                ordinals.ordinal(step(ordinals.from_ordinal(middle, dtype), features)) > thresholds
+            )
             crossed = (above != falling) | (middle == high)
             low, high = np.where(crossed, low, middle), np.where(crossed, middle, high)
     return low, falling

@@ -32,14 +32,20 @@ def _absorb(node: Node, producers: Producers) -> list[Node] | None:
     limit = per_column(body_of(node).args[1], node)
     if limit is None or not (limit >= 0).all():
         return None
-    cuts, columns = [ordinals.ordinal(-limit) - 1, ordinals.ordinal(limit)], np.arange(len(limit))
+    thresholds, columns = (
+        [ordinals.ordinal(-limit) - 1, ordinals.ordinal(limit)],
+        np.arange(len(limit)),
+    )
     while step := column_step(producers.get(x)):
-        x, cuts = step.source, [preimage(step.apply, x.dtype, cut, columns)[0] for cut in cuts]
+        x, thresholds = (
+            step.source,
+            [preimage(step.apply, x.dtype, threshold, columns)[0] for threshold in thresholds],
+        )
 
     at, builder = sizes.axes(len(x.shape)), Builder(node.origins)
     low, high = (
         read(Constant.of(ordinals.from_ordinal(bound, x.dtype)), at[-1:])
-        for bound in (np.minimum(*cuts) + 1, np.maximum(*cuts))
+        for bound in (np.minimum(*thresholds) + 1, np.maximum(*thresholds))
     )
     builder.map(x.shape, (low <= read(x, at)) & (read(x, at) <= high))
     return builder.nodes

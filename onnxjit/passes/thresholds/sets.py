@@ -11,7 +11,7 @@ import dataclasses
 
 import numpy as np
 
-from onnxjit.ir.forest import Cuts, Forest, Trees
+from onnxjit.ir.forest import Forest, Thresholds, Trees
 from onnxjit.ir.graph import Graph, Node
 from onnxjit.ir.types import Array
 from onnxjit.passes.rewriting import Producers, rewrite
@@ -23,7 +23,7 @@ def merge_set_tests(graph: Graph) -> Graph:
 
 def _merge(node: Node, _: Producers) -> list[Node] | None:
     forest = node.op
-    if not isinstance(forest, Forest) or not isinstance(forest.tests, Cuts):
+    if not isinstance(forest, Forest) or not isinstance(forest.tests, Thresholds):
         return None
     trees, tests = forest.trees, forest.tests
     before, after = _links(trees, tests.is_set())
@@ -53,7 +53,9 @@ def _merge(node: Node, _: Producers) -> list[Node] | None:
         renumbered(trees.right[kept]),
         nan_right[kept],
     )
-    tests = dataclasses.replace(tests, cut=tests.cut[kept], owner=number[head[tests.owner]])
+    tests = dataclasses.replace(
+        tests, threshold=tests.threshold[kept], owner=number[head[tests.owner]]
+    )
     return [dataclasses.replace(node, op=dataclasses.replace(forest, trees=trees, tests=tests))]
 
 

@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from onnxjit.ir.forest import MAX_BYTE_LEAVES, MAX_LEVELS, Cuts, Symmetry, Trees
+from onnxjit.ir.forest import MAX_BYTE_LEAVES, MAX_LEVELS, Symmetry, Thresholds, Trees
 from onnxjit.ir.types import Array
 
 
-def symmetry(trees: Trees, tests: Cuts) -> Symmetry | None:
+def symmetry(trees: Trees, tests: Thresholds) -> Symmetry | None:
     """None unless every tree is symmetric. Most other forests are found out on the second level."""
     count = len(trees.roots)
     if not count or np.bincount(tests.owner).max(initial=0) > 1:
         return None
-    low, high = tests.cut.copy(), tests.cut.copy()  # which differ only in a set
+    low, high = tests.threshold.copy(), tests.threshold.copy()  # which differ only in a set
     low[tests.owner], high[tests.owner] = tests.low, tests.high
     nodes, leaves = np.full((count, MAX_LEVELS), -1), dict[int, Array]()
     growing, level = np.arange(count), trees.roots[:, None]

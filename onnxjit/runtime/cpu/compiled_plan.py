@@ -28,7 +28,7 @@ from onnxjit.ir import sizes
 from onnxjit.ir.graph import Sizes, Value
 from onnxjit.ir.jumps import Jump
 from onnxjit.ir.sizes import Size, Symbol
-from onnxjit.ir.views import Check
+from onnxjit.ir.views import BoundsCheck
 from onnxjit.runtime.arena import lay_out, round_up
 from onnxjit.runtime.cpu import native
 from onnxjit.runtime.cpu.plan import FUEL, Task
@@ -183,7 +183,7 @@ class _Plan:
             f"keep(({', '.join(['memory', *self._arrays.values()])},))",
         ]
         for task, at in zip(segment.tasks, self._starts, strict=False):
-            if isinstance(task.node.op, Check):
+            if isinstance(task.node.op, BoundsCheck):
                 message = f"{', '.join(task.node.origins)}: an index is out of range."
                 out.refuse(f"-step == data_of(table) + {8 * at}", message)
 

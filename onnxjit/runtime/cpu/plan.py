@@ -19,7 +19,7 @@ from onnxjit.ir.graph import Literal, Node, Value, concrete
 from onnxjit.ir.jumps import Jump
 from onnxjit.ir.sizes import Bindings, Size
 from onnxjit.ir.types import Array
-from onnxjit.ir.views import Check
+from onnxjit.ir.views import BoundsCheck
 from onnxjit.runtime.arena import lay_out, round_up
 from onnxjit.runtime.cpu import native, sharing
 from onnxjit.runtime.cpu.threads import POOL
@@ -29,7 +29,7 @@ from onnxjit.support import limits
 if TYPE_CHECKING:
     from onnxjit.runtime.cpu.segment import CpuSegment
 
-MOST_KEPT = 1 << 28  # bytes of workspace held between calls
+MAX_KEPT = 1 << 28  # bytes of workspace held between calls
 FUEL = 2 * 10**11  # picoseconds of estimated work between chances to answer Ctrl-C
 STEP_COST = 10_000  # picoseconds that the driver spends on any step
 
@@ -162,7 +162,7 @@ class Plan:
             while step := drive(step, inputs + outputs, workspace.address):
                 if step < 0:
                     self._explain_failure(self._steps[-step - home][0], workspace)
-            if size <= MOST_KEPT:
+            if size <= MAX_KEPT:
                 idle.append(workspace)
             return outputs
 
@@ -195,7 +195,7 @@ class Plan:
 
     def _explain_failure(self, task: Task, workspace: Workspace) -> NoReturn:
         check = task.node.op
-        assert isinstance(check, Check)
+        assert isinstance(check, BoundsCheck)
         count: Size = task.step[0].work
         address = int(workspace.memory.view(np.int64)[self._block])
         indices = np.ctypeslib.as_array(

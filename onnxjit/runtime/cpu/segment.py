@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from onnxjit.codegen.cpu.convolutions.separable import with_chains
+from onnxjit.codegen.cpu.convolutions.separable import fuse_separable
 from onnxjit.codegen.cpu.steps import steps
 from onnxjit.codegen.kernel import Address, Argument, Kernel
 from onnxjit.ir.graph import Constant, Node, Value
@@ -30,7 +30,7 @@ class CpuSegment(Segment):
         self.tasks: list[Task] = []
         self.labels: dict[Label, int] = {}  # the task that follows each
         uses: list[tuple[Node, list[Argument]]] = []
-        for node in with_chains(self.nodes, outputs, engine.threads):
+        for node in fuse_separable(self.nodes, outputs, engine.threads):
             if isinstance(node.op, Label):
                 self.labels[node.op] = len(self.tasks)
                 uses.append((node, []))

@@ -10,10 +10,10 @@ import threading
 from onnxjit.codegen.kernel import ALIGNMENT
 from onnxjit.runtime.cpu import native
 
-MOST_THREADS = 1024
+MAX_THREADS = 1024
 
 _WORD = ctypes.c_int64
-_WORDS = native.WORKERS + MOST_THREADS * native.WORKER_WORDS
+_WORDS = native.WORKERS + MAX_THREADS * native.WORKER_WORDS
 _allocate = ctypes.PYFUNCTYPE(_WORD, _WORD, _WORD)(("PyMem_RawCalloc", ctypes.pythonapi))
 _new_lock = ctypes.PYFUNCTYPE(_WORD)(("PyThread_allocate_lock", ctypes.pythonapi))
 _acquire = ctypes.PYFUNCTYPE(_WORD, _WORD, _WORD)(("PyThread_acquire_lock", ctypes.pythonapi))

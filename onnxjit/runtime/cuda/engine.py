@@ -19,8 +19,8 @@ from onnxjit.ir.graph import Node, Primitive, Value
 from onnxjit.ir.types import Array, DType
 from onnxjit.runtime.cuda.arrays import DeviceArray, Library, borrow
 from onnxjit.runtime.cuda.device import Device, Memory
-from onnxjit.runtime.cuda.lane import Lane
 from onnxjit.runtime.cuda.segment import GpuSegment
+from onnxjit.runtime.cuda.stream import Lane
 from onnxjit.runtime.engine import Engine, Optimizer
 from onnxjit.runtime.segment import Runner
 

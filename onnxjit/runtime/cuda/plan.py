@@ -15,17 +15,17 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from onnxjit.codegen.cuda.sequential import ANSWER
-from onnxjit.codegen.cuda.source import MOST_ELEMENTS, Launch, Setting, TooLarge
+from onnxjit.codegen.cuda.source import MAX_ELEMENTS, Launch, Setting, TooLarge
 from onnxjit.codegen.cuda.steps import launches
 from onnxjit.codegen.kernel import Address, Argument, Kernel
 from onnxjit.ir.graph import Constant, Literal, Node, Value
 from onnxjit.ir.jumps import Jump, Label
 from onnxjit.ir.sizes import Bindings
 from onnxjit.ir.types import INT64, Array
-from onnxjit.ir.views import Check
+from onnxjit.ir.views import BoundsCheck
 from onnxjit.runtime.arena import lay_out
 from onnxjit.runtime.cuda.device import Call, Memory
-from onnxjit.runtime.cuda.lane import Lane
+from onnxjit.runtime.cuda.stream import Lane
 from onnxjit.runtime.segment import Timing
 from onnxjit.support.compiling import compiling, counted
 
@@ -111,7 +111,7 @@ class Plan:
         node, call = self.steps[at].node, self._calls[at]
         if isinstance(node.op, Jump) and lane.answered():
             return self._labels[node.op.target]
-        if isinstance(node.op, Check) and call and lane.answered():
+        if isinstance(node.op, BoundsCheck) and call and lane.answered():
             indices = np.empty(self._setting.number(node.inputs[0].tensor.size), node.output.dtype)
             base, offset, _ = self._locate(Address(node.inputs[0]))
             lane.download(indices, int(addresses[base]) + offset)
@@ -143,14 +143,14 @@ class Plan:
         for at, (step, call) in enumerate(zip(self.steps, self._calls, strict=True)):
             if not call or call.bases.max() >= FIRST_PORT:
                 cuts |= {at, at + 1}
-            elif isinstance(step.node.op, Check | Jump):
+            elif isinstance(step.node.op, BoundsCheck | Jump):
                 cuts.add(at + 1)
         spans = itertools.pairwise(sorted(cuts))
         return {start: ([*filter(None, self._calls[start:end])], end) for start, end in spans}
 
     def _bytes(self, value: Value) -> int:
         count = self._setting.number(value.tensor.size)
-        if count > MOST_ELEMENTS:
+        if count > MAX_ELEMENTS:
             raise TooLarge
         return count * value.dtype.itemsize
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from onnxjit.codegen.cuda.source import MOST_ELEMENTS, TooLarge
+from onnxjit.codegen.cuda.source import MAX_ELEMENTS, TooLarge
 from onnxjit.errors import DeviceError
 from onnxjit.ir import sizes
 from onnxjit.ir.batches import batch_symbol
@@ -18,8 +18,8 @@ from onnxjit.ir.sizes import Bindings
 from onnxjit.ir.types import Array
 from onnxjit.runtime.arena import round_up
 from onnxjit.runtime.cuda.arrays import DeviceArray
-from onnxjit.runtime.cuda.lane import Lane
 from onnxjit.runtime.cuda.plan import Plan
+from onnxjit.runtime.cuda.stream import Lane
 from onnxjit.runtime.segment import Runner, Segment, Timing
 from onnxjit.support import limits
 from onnxjit.support.recent import remember
@@ -129,6 +129,6 @@ class GpuSegment(Segment):
 
     def _too_large(self) -> Plan:
         raise DeviceError(
-            f"These inputs make a tensor of more than {MOST_ELEMENTS:,} elements, which the GPU "
+            f"These inputs make a tensor of more than {MAX_ELEMENTS:,} elements, which the GPU "
             "kernels cannot index. Pass less at a time, or use device='cpu'."
         )

@@ -29,5 +29,5 @@ def test_rows_take_the_branches_that_they_take_on_the_cpu(options):
 
 
 def test_rows_too_wide_for_shared_memory(monkeypatch):
-    monkeypatch.setattr(forests, "MOST_KEY_BYTES", 64)
+    monkeypatch.setattr(forests, "MAX_KEY_BYTES", 64)
     assert "keys" not in assert_matches_cpu(*forest(7, rows=40), strategy="walk").source

@@ -38,8 +38,10 @@ def absorbed(model, dtype, features=2):
     rng = np.random.default_rng(1)
     graph = after(absorb_into_thresholds, model, forests.probes(rng, VALUES, 50, features, dtype))
     tests = next(node.op.tests for node in graph.nodes if hasattr(node.op, "tests"))
-    cuts = ordinals.from_ordinal(np.concatenate([tests.cut, tests.low, tests.high]), tests.dtype)
-    return after(absorb_into_thresholds, model, forests.probes(rng, cuts, 1000, features, dtype))
+    values = ordinals.from_ordinal(
+        np.concatenate([tests.threshold, tests.low, tests.high]), tests.dtype
+    )
+    return after(absorb_into_thresholds, model, forests.probes(rng, values, 1000, features, dtype))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -21,7 +21,7 @@ def test_a_chain_becomes_one_test():
         merged(tree),
         """
         graph(%0: float32[N, 2]):
-          %1: float64[N, 1] = forest(%0) add of 1 trees, 1 tests as cuts
+          %1: float64[N, 1] = forest(%0) add of 1 trees, 1 tests as thresholds
           %2: float32[N, 1] = map { float32(%1[i0, 0]) }
           return %2
         """,

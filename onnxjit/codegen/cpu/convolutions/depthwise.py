@@ -28,8 +28,8 @@ from onnxjit.ir.sizes import Size
 
 RUNS, BAND = 16, 256  # runs and channels in one item of work, so that one line divides too
 TYPICAL_WIDTH = 20  # of a map whose size only the call knows
-MOST_FETCHED = 64  # cache lines for one tile; more would only hold it up
-MOST_UNROLLED = 7  # products for one pixel from one line of the kernel
+MAX_FETCHED = 64  # cache lines for one tile; more would only hold it up
+MAX_UNROLLED = 7  # products for one pixel from one line of the kernel
 
 
 class Stream(NamedTuple):
@@ -127,7 +127,7 @@ class DepthwiseWriter:
         step, tiles = ALIGNMENT // dtype.itemsize, -(-self.channels // lanes)
         share = -(-run * each // (tiles * step)) * step
         at = f"{each} * left + {share // lanes} * column"
-        if 0 < share <= MOST_FETCHED * step:
+        if 0 < share <= MAX_FETCHED * step:
             self.source.line(f"prefetch({pointer}, {at}, {share})")
 
     def _sum(self, line: list[Size]) -> None:
@@ -139,7 +139,7 @@ class DepthwiseWriter:
 
         *outer, inner = sizes.unravel(tap, tuple(self.taps))
         places = [line[0], *map(Window.source, self.windows, line[1:], outer)]
-        unrolled = self.taps[-1] * depth <= MOST_UNROLLED
+        unrolled = self.taps[-1] * depth <= MAX_UNROLLED
         along = list(range(self.taps[-1])) if unrolled else [inner]
         renderer, weights = render.Renderer(source, self.counter.names), self.view(self.w).name
 

@@ -10,11 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from onnxjit.codegen import render
-from onnxjit.codegen.cpu.convolutions.indirection import PITCH, Listing
+from onnxjit.codegen.cpu.convolutions.indirection import PITCH, Indirection
 from onnxjit.codegen.cpu.loops.lanes import VOCABULARY
-from onnxjit.codegen.cpu.products.blocking import Pieces
+from onnxjit.codegen.cpu.products.blocking import Blocking
 from onnxjit.codegen.cpu.products.epilogue import NO_STREAMS, Epilogue
-from onnxjit.codegen.cpu.products.microkernel import MOST_ROWS, Tile
+from onnxjit.codegen.cpu.products.microkernel import MAX_ROWS, Tile
 from onnxjit.codegen.kernel import Launch
 from onnxjit.codegen.placement import Places
 from onnxjit.codegen.render import Counters
@@ -28,7 +28,7 @@ from onnxjit.ir.sizes import Size
 def direct_launch(node: Node, places: Places) -> Launch:
     source = Source(VOCABULARY, places)
     writer = DirectWriter(node, source, source.view, source.view(node.output, "y"))
-    pieces = Pieces(writer.tile, writer.rows, writer.panels)
+    pieces = Blocking(writer.tile, writer.rows, writer.panels)
     source.line("listed = 0, 0")
     with pieces.loop(source):
         with source.block("if low != listed[0] or high > listed[1]"):
@@ -49,7 +49,7 @@ class DirectWriter:
         self.counter = Counters()
         self.epilogue = Epilogue(node, source, view, target)
         x, self.w = node.inputs[:2]
-        self.listing = listing = Listing(node, source, view(x))
+        self.listing = listing = Indirection(node, source, view(x))
         pixels, (outputs,) = node.output.shape[:-1], concrete(self.w.shape[-1:], {})
         self.rows, self.at = sizes.product(pixels), sizes.unravel(self.counter("row"), pixels)
         self.groups, self.columns = node.op.groups, outputs // node.op.groups
@@ -58,7 +58,7 @@ class DirectWriter:
             self.tile = self.tile.skipping_zeros(listing.depth, self.columns)
         self.panels = self.groups * -(-self.columns // self.tile.lanes)
         self.cost = self.tile.cost(self.rows, self.panels, listing.taps * listing.depth)
-        self.held = source.reserve("held", MOST_ROWS * self.tile.lanes, x.dtype)
+        self.held = source.reserve("held", MAX_ROWS * self.tile.lanes, x.dtype)
 
     def index(self, size: Size) -> str:
         return render.Renderer(self.source, self.counter.names).index(size)

@@ -7,7 +7,7 @@ import math
 from onnxjit.codegen import render
 from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.loops.lanes import LaneRenderer
-from onnxjit.codegen.cpu.products.microkernel import MOST_ROWS
+from onnxjit.codegen.cpu.products.microkernel import MAX_ROWS
 from onnxjit.codegen.source import Source, View
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.conv import Conv, Window
@@ -15,7 +15,7 @@ from onnxjit.ir.graph import Node, concrete
 from onnxjit.ir.types import INT64
 
 LISTED = 16  # addresses that are computed at once
-PITCH = MOST_ROWS + LISTED  # from one tap's addresses to the next's
+PITCH = MAX_ROWS + LISTED  # from one tap's addresses to the next's
 FEW_CHANNELS = 8  # make a tap so short that finding it costs more than copying the image's edges
 
 
@@ -23,7 +23,7 @@ def _is_padded(window: Window) -> bool:
     return (window.before, window.after) != (0, 0)
 
 
-class Listing:
+class Indirection:
     """Of `taps` taps, each `depth` elements of a group. One in the padding points at zeros."""
 
     def __init__(self, node: Node, source: Source, image: View) -> None:

@@ -14,19 +14,19 @@ from onnxjit.codegen.cpu.convolutions.winograd import patch_side, typical_sides
 from onnxjit.ir.builder import merged_origins
 from onnxjit.ir.conv import Conv
 from onnxjit.ir.graph import Constant, Graph, Node, Value
-from onnxjit.ir.loops import Rows
+from onnxjit.ir.loops import RowwiseFusion
 from onnxjit.ir.matmul import MatMul
 
-MOST_WEIGHT_BYTES = 1 << 17  # of a product that joins, since every line reads them again
-LEAST_WIDTH = 12  # pixels; a shorter line fills tiles badly
-LEAST_LINES = 6  # for each thread, since the lines where two meet are made twice
+MAX_WEIGHT_BYTES = 1 << 17  # of a product that joins, since every line reads them again
+MIN_WIDTH = 12  # pixels; a shorter line fills tiles badly
+MIN_LINES = 6  # for each thread, since the lines where two meet are made twice
 
 
-class Chain(Rows):
+class FusedSeparable(RowwiseFusion):
     """Rows that are lines of an image, where a stage also reads the lines around its own."""
 
 
-def with_chains(nodes: Sequence[Node], outputs: Sequence[Value], threads: int) -> Iterator[Node]:
+def fuse_separable(nodes: Sequence[Node], outputs: Sequence[Value], threads: int) -> Iterator[Node]:
     users, waiting = Graph((), tuple(nodes), ()).users(), deque(nodes)
 
     def feeds_next(node: Node) -> bool:
@@ -54,7 +54,7 @@ def _is_middle(node: Node, threads: int) -> bool:
     if not (isinstance(node.op, Conv) and len(node.op.windows) == 2 and is_depthwise(node)):
         return False
     height, width = typical_sides(node)
-    return height >= LEAST_LINES * threads and width >= LEAST_WIDTH
+    return height >= MIN_LINES * threads and width >= MIN_WIDTH
 
 
 def _may_follow(node: Node) -> bool:
@@ -63,11 +63,11 @@ def _may_follow(node: Node) -> bool:
 
 
 def _is_light(weights: Value) -> bool:
-    return isinstance(weights, Constant) and weights.array.nbytes <= MOST_WEIGHT_BYTES
+    return isinstance(weights, Constant) and weights.array.nbytes <= MAX_WEIGHT_BYTES
 
 
 def _chain(group: list[Node]) -> Node:
     made, outputs = {node.output for node in group}, group[-1].outputs
     inputs = tuple(dict.fromkeys(x for node in group for x in node.inputs if x not in made))
-    op = Chain(2, Graph(inputs, tuple(group), outputs))
+    op = FusedSeparable(2, Graph(inputs, tuple(group), outputs))
     return Node(op, inputs, outputs, merged_origins(*group))

@@ -12,10 +12,10 @@ from __future__ import annotations
 from onnxjit.codegen import render
 from onnxjit.codegen.cpu.convolutions.depthwise import DepthwiseWriter, is_depthwise
 from onnxjit.codegen.cpu.convolutions.direct import DirectWriter
-from onnxjit.codegen.cpu.convolutions.separable import Chain
+from onnxjit.codegen.cpu.convolutions.separable import FusedSeparable
 from onnxjit.codegen.cpu.loops.lanes import VOCABULARY
 from onnxjit.codegen.cpu.products.matmul import MatMulWriter
-from onnxjit.codegen.cpu.products.microkernel import MOST_ROWS
+from onnxjit.codegen.cpu.products.microkernel import MAX_ROWS
 from onnxjit.codegen.kernel import Launch
 from onnxjit.codegen.placement import Places
 from onnxjit.codegen.source import Source, View
@@ -27,9 +27,9 @@ from onnxjit.ir.sizes import Shape, Size
 BLOCK = 16  # lines that a thread should take at once, since it starts with an empty ring
 
 
-class LinesWriter:
+class SeparableWriter:
     def __init__(self, node: Node, places: Places) -> None:
-        assert isinstance(node.op, Chain)
+        assert isinstance(node.op, FusedSeparable)
         self.source, self.counter = Source(VOCABULARY, places), render.Counters()
         stages = self.stages = node.op.stages.nodes
         (middle,) = (s for s in stages if isinstance(s.op, Conv) and is_depthwise(s))
@@ -97,6 +97,6 @@ class LinesWriter:
         shift = self._index((slot - line) * width * channels)
         source.line(f"whole_{lines} = advance({lines}, {shift})")
         end = source.let("end", self._index((line + 1) * width))
-        with source.block(f"for low in range({self._index(line * width)}, {end}, {MOST_ROWS})"):
-            source.line(f"high = minimum(low + {MOST_ROWS}, {end})")
+        with source.block(f"for low in range({self._index(line * width)}, {end}, {MAX_ROWS})"):
+            source.line(f"high = minimum(low + {MAX_ROWS}, {end})")
             writer.write_all_panels()

@@ -16,7 +16,7 @@ import numpy as np
 from onnxjit.codegen import render
 from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.loops.lanes import VOCABULARY
-from onnxjit.codegen.cpu.products.blocking import Pieces
+from onnxjit.codegen.cpu.products.blocking import Blocking
 from onnxjit.codegen.cpu.products.epilogue import NO_STREAMS, Epilogue
 from onnxjit.codegen.cpu.products.microkernel import PICOSECONDS, Tile
 from onnxjit.codegen.cpu.simd.winograd import FAR, NEAR
@@ -115,7 +115,7 @@ class WinogradWriter:
     def launch(self) -> Launch:
         source, tile, count = self.source, self.tile, sizes.product(self.patches)
         panels = -(-self.outputs // tile.lanes)
-        pieces = Pieces(tile, count, panels, self.most)
+        pieces = Blocking(tile, count, panels, self.most)
         source.line("transformed = 0, 0")
         with pieces.loop(source):
             with source.block("if low != transformed[0] or high > transformed[1]"):

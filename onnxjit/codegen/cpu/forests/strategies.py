@@ -7,7 +7,7 @@ from onnxjit.codegen.cpu.forests.walks import Walks
 from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.kernel import Address, Step
 from onnxjit.ir import ordinals
-from onnxjit.ir.forest import Cuts, Forest
+from onnxjit.ir.forest import Forest, Thresholds
 from onnxjit.ir.graph import Node
 
 _COMBINE = {"add": "add", "max": "max_number", "min": "min_number"}
@@ -17,7 +17,7 @@ def forest_step(node: Node) -> Step:
     forest, x = node.op, node.inputs[0]
     assert isinstance(forest, Forest)
     shared, rows = shared_settings(node), x.shape[0]
-    if not forest.ranks:
+    if not forest.bins:
         walks = Walks(forest, shared, rows)
         return walks.few_rows(), walks.rows_in_step()
     sweeps = Sweeps(forest, shared, rows)
@@ -27,7 +27,7 @@ def forest_step(node: Node) -> Step:
 
 def shared_settings(node: Node) -> Template:
     forest, x = node.op, node.inputs[0]
-    assert isinstance(forest, Forest) and isinstance(forest.tests, Cuts)
+    assert isinstance(forest, Forest) and isinstance(forest.tests, Thresholds)
     return Template(
         FLOAT=forest.tests.dtype.name,
         INFINITY=hex(ordinals.infinity(forest.tests.dtype)),

@@ -1,4 +1,4 @@
-"""Flattens a ranked forest for the sweep, which visits every node and never branches.
+"""Flattens a binned forest for the sweep, which visits every node and never branches.
 
 Number a tree's leaves from the left, and follow the leftmost leaf that a row can still reach. Visit
 the nodes, parents first. Where that leaf is the node's own leftmost and the test holds, it jumps
@@ -103,12 +103,12 @@ def _by_level(forest: Forest, symmetry: Symmetry) -> tuple[Moves, Votes | WideVo
 
 def _terms(forest: Forest, nodes: Array) -> tuple[Array, tuple[Array, Array, Array]]:
     """The terms of these nodes' tests, and to which of the nodes each belongs."""
-    ranks = forest.ranks
-    assert ranks is not None
-    first, end = (np.searchsorted(ranks.term_node, nodes + step) for step in (0, 1))
+    bins = forest.bins
+    assert bins is not None
+    first, end = (np.searchsorted(bins.term_node, nodes + step) for step in (0, 1))
     tested = np.repeat(np.arange(len(nodes)), end - first)
     term = np.arange(len(tested)) + (end - np.cumsum(end - first))[tested]
-    return tested, (ranks.term_column[term], ranks.term_mask[term], ranks.term_least[term])
+    return tested, (bins.term_column[term], bins.term_mask[term], bins.term_least[term])
 
 
 def _votes(forest: Forest, tree: Array, number: Array, leaf: Array) -> Votes:

@@ -1,4 +1,4 @@
-"""Lays out a ranked forest for the two sweeps. Costs are picoseconds, fitted with AVX-512."""
+"""Lays out a binned forest for the two sweeps. Costs are picoseconds, fitted with AVX-512."""
 
 from __future__ import annotations
 
@@ -9,36 +9,36 @@ from onnxjit.codegen.cpu.forests.sweep_tables import Votes, sweep_tables
 from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.kernel import Launch, table
 from onnxjit.ir import ordinals, sizes
-from onnxjit.ir.forest import PLANE_BITS, RANK_CUTS, Cuts, Forest
+from onnxjit.ir.forest import MAX_EDGES, PLANE_BITS, Forest, Thresholds
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import INT32, INT64, Array
 
 BLOCK_ROWS = 4 * machine.VECTOR_BYTES
 GROUP_TREES = 2 * machine.VECTOR_BYTES
-MOST_VOTES_PER_TREE = 12  # past this, a walk's vector additions beat one look-up for each vote
+MAX_VOTES_PER_TREE = 12  # past this, a walk's vector additions beat one look-up for each vote
 
 
 class Sweeps:
     def __init__(self, forest: Forest, shared: Template, rows: Size) -> None:
-        ranks = forest.ranks
-        assert ranks is not None and isinstance(forest.tests, Cuts)
+        bins = forest.bins
+        assert bins is not None and isinstance(forest.tests, Thresholds)
         dtype = forest.tests.dtype
         self.forest, self.dtype, self.rows = forest, dtype, rows
         self.moves, self.votes = moves, votes = sweep_tables(forest)
 
         # Columns go in the order of their features: (feature, search levels, the key for NaN).
-        infinity, ranked = ordinals.infinity(dtype), len(ranks.rank_feature)
-        feature = np.concatenate([ranks.rank_feature, ranks.plane_feature])
-        is_plane = np.arange(len(feature)) >= ranked
-        nan_key = np.concatenate([ranks.rank_nan_key, np.full(is_plane.sum(), infinity + 1)])
+        infinity, binned = ordinals.infinity(dtype), len(bins.bin_feature)
+        feature = np.concatenate([bins.bin_feature, bins.plane_feature])
+        is_plane = np.arange(len(feature)) >= binned
+        nan_key = np.concatenate([bins.bin_nan_key, np.full(is_plane.sum(), infinity + 1)])
         order = np.argsort(feature, kind="stable")
         self.is_plane, self.columns = is_plane[order], len(feature)
-        self.cuts = np.full((len(feature), RANK_CUTS + 1), infinity + 1)
-        self.cuts[:ranked, :RANK_CUTS] = ranks.rank_cuts
-        self.cuts[ranked:, : 2 * PLANE_BITS] = ranks.plane_bounds.mT.reshape(-1, 2 * PLANE_BITS)
-        self.cuts = self.cuts[order]
-        cut_count = (self.cuts <= infinity).sum(axis=1)
-        self.levels = np.select([self.is_plane, cut_count < 16, cut_count < 64], [0, 4, 6], 8)
+        self.edges = np.full((len(feature), MAX_EDGES + 1), infinity + 1)
+        self.edges[:binned, :MAX_EDGES] = bins.bin_edges
+        self.edges[binned:, : 2 * PLANE_BITS] = bins.plane_bounds.mT.reshape(-1, 2 * PLANE_BITS)
+        self.edges = self.edges[order]
+        edge_count = (self.edges <= infinity).sum(axis=1)
+        self.levels = np.select([self.is_plane, edge_count < 16, edge_count < 64], [0, 4, 6], 8)
 
         self.column = np.argsort(order)[moves.column]
         fields = moves.least, moves.jump, moves.shift, moves.mask if is_plane.any() else None
@@ -65,12 +65,12 @@ class Sweeps:
 
     def rows_in_lanes(self) -> Launch:
         count = len(self.moves.starts) - 1
-        cuts = self.cuts.copy()
+        edges = self.edges.copy()
         for levels in 4, 6, 8:
             chosen, size = self.levels == levels, 1 << levels
             for level in range(levels):
                 middles = slice((size >> level + 1) - 1, size, size >> level)
-                cuts[chosen, 1 << level : 2 << level] = self.cuts[chosen, middles]
+                edges[chosen, 1 << level : 2 << level] = self.edges[chosen, middles]
         words = [self.column * BLOCK_ROWS, *(field * 0x01010101 for field in self.fields)]
         square = machine.VECTOR_BYTES // self.dtype.itemsize
         template = self.template.and_(
@@ -79,7 +79,7 @@ class Sweeps:
             QUARTER=BLOCK_ROWS // 4,
             SQUARE=square,
             LANES=2 * machine.LANES,
-            cuts=table(cuts, ordinals.integer_type(self.dtype)),
+            edges=table(edges, ordinals.integer_type(self.dtype)),
             trees=table(self.moves.starts * len(words), INT64),
             tree_count=count,
             moves=table(np.stack(words, axis=1), INT32),
@@ -101,7 +101,7 @@ class Sweeps:
         """None where a walk is quicker: each lane must find its column by a byte shuffle."""
         starts, lengths = self.moves.starts, np.diff(self.moves.starts)
         count, fields = len(lengths), 1 + len(self.fields)
-        has_many_votes = not self.span and self.vote_count > MOST_VOTES_PER_TREE * count
+        has_many_votes = not self.span and self.vote_count > MAX_VOTES_PER_TREE * count
         if not machine.AVX2 or self.columns > 256 or has_many_votes:
             return None
 
@@ -114,11 +114,11 @@ class Sweeps:
         moves = np.zeros((first_step[-1], fields, GROUP_TREES), np.uint8)  # idle ones add 0
         moves[step, :, lane[tree] % GROUP_TREES] = np.stack([self.column, *self.fields], axis=1)
 
-        coarse = np.where(self.is_plane[:, None], self.cuts[:, :16], self.cuts[:, 15::16])
+        coarse = np.where(self.is_plane[:, None], self.edges[:, :16], self.edges[:, 15::16])
         template = self.template.and_(
             LANES=GROUP_TREES,
             COLUMNS=max(1 << (self.columns - 1).bit_length(), 64),
-            cuts=table(np.hstack([coarse, self.cuts]), ordinals.integer_type(self.dtype)),
+            edges=table(np.hstack([coarse, self.edges]), ordinals.integer_type(self.dtype)),
             groups=table(first_step * fields * GROUP_TREES, INT64),
             group_count=len(first_step) - 1,
             moves=table(moves),

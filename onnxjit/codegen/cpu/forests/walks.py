@@ -15,7 +15,7 @@ from onnxjit.ir.types import INT64
 
 PATHS = 20  # enough loads in flight to cover a miss in the second-level cache
 BLOCK_BYTES = 1 << 18  # of keys and sums, which share the second-level cache with a tree
-MOST_BLOCK_ROWS = 1020
+MAX_BLOCK_ROWS = 1020
 QUEUE = 512  # paths whose next nodes fit the first-level cache
 CACHED_BYTES = 1 << 20  # of nodes, which stay in the second-level cache between calls
 
@@ -81,7 +81,7 @@ class Walks:
         )
 
     def rows_in_step(self) -> Launch:
-        block = PATHS * max(min(BLOCK_BYTES // self.row_bytes, MOST_BLOCK_ROWS) // PATHS, 1)
+        block = PATHS * max(min(BLOCK_BYTES // self.row_bytes, MAX_BLOCK_ROWS) // PATHS, 1)
         nodes = self.tables.node_spans * self.tables.nodes.strides[0]
         leaves = self.tables.leaf_spans * self.values.strides[0]
         spans = np.pad(np.hstack([nodes, leaves]), [(0, 1), (0, 0)]) // ALIGNMENT

@@ -11,7 +11,7 @@ from onnxjit.codegen.placement import Places
 from onnxjit.codegen.source import Source, View
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Node, Value
-from onnxjit.ir.loops import Rows
+from onnxjit.ir.loops import RowwiseFusion
 from onnxjit.ir.matmul import MatMul
 from onnxjit.ir.sizes import Size
 
@@ -19,8 +19,8 @@ BLOCK_BYTES = 1 << 14  # of intermediate values, to stay in the first-level cach
 PRODUCT_BLOCK = 48  # rows; a multiple of every tile's height
 
 
-def rows_launch(node: Node, places: Places) -> Launch:
-    assert isinstance(node.op, Rows)
+def rowwise_launch(node: Node, places: Places) -> Launch:
+    assert isinstance(node.op, RowwiseFusion)
     rank, stages, source = node.op.rank, node.op.stages, Source(VOCABULARY, places)
     outer = dict(zip(stages.inputs + stages.outputs, node.inputs + node.outputs, strict=True))
     inner = [stage.output for stage in stages.nodes if stage.output not in outer]

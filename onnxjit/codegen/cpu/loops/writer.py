@@ -35,7 +35,7 @@ def loop_launch(node: Node, places: Places) -> Launch:
     node, places = with_offsets_in_places(node, places)
     source = Source(VOCABULARY, places)
     nest = nest_of(node, source.view(node.output, "y"), source.view)
-    return _alone(source, nest, type(node.op).__name__.lower())
+    return _alone(source, nest, node.op.mnemonic)
 
 
 def copy_launch(value: Value, place: Address, places: Places) -> Launch:

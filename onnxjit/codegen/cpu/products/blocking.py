@@ -9,15 +9,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from onnxjit.codegen.cpu.products.microkernel import MOST_ROWS, Tile
+from onnxjit.codegen.cpu.products.microkernel import MAX_ROWS, Tile
 from onnxjit.codegen.kernel import Launch
 from onnxjit.codegen.source import Source
 from onnxjit.ir.sizes import Size, ceil_divide
 
 
-class Pieces:
+class Blocking:
     def __init__(
-        self, tile: Tile, rows: Size, panels: Size, most: int = MOST_ROWS, matrices: Size = 1
+        self, tile: Tile, rows: Size, panels: Size, most: int = MAX_ROWS, matrices: Size = 1
     ) -> None:
         self._tile, self._rows, self._panels, self._matrices = tile, rows, panels, matrices
         self._tiles = ceil_divide(rows, tile.rows)

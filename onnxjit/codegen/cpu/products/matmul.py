@@ -12,9 +12,9 @@ from collections.abc import Callable
 
 from onnxjit.codegen import render
 from onnxjit.codegen.cpu.loops.lanes import VOCABULARY
-from onnxjit.codegen.cpu.products.blocking import Pieces
+from onnxjit.codegen.cpu.products.blocking import Blocking
 from onnxjit.codegen.cpu.products.epilogue import NO_STREAMS, Epilogue
-from onnxjit.codegen.cpu.products.microkernel import MOST_ROWS, Tile
+from onnxjit.codegen.cpu.products.microkernel import MAX_ROWS, Tile
 from onnxjit.codegen.kernel import Launch
 from onnxjit.codegen.placement import Places
 from onnxjit.codegen.render import Counters
@@ -29,7 +29,7 @@ def matmul_launch(node: Node, places: Places) -> Launch:
     source = Source(VOCABULARY, places)
     writer = MatMulWriter(node, source, source.view, source.view(node.output, "y"))
     tile = writer.tile
-    pieces = Pieces(tile, writer.rows, writer.panels, matrices=writer.batches)
+    pieces = Blocking(tile, writer.rows, writer.panels, matrices=writer.batches)
     with pieces.loop(source):
         source.line(f"column = {tile.lanes} * panel")
         writer.write_panel(cold=True)
@@ -57,7 +57,7 @@ class MatMulWriter:
             self.tile = self.tile.skipping_zeros(self.depth, self.columns)
         self.panels = sizes.ceil_divide(self.columns, self.tile.lanes)
         self.cost = self.tile.cost(self.rows, self.batches * self.panels, self.depth)
-        self.held = source.reserve("held", MOST_ROWS * self.tile.lanes, dtype)
+        self.held = source.reserve("held", MAX_ROWS * self.tile.lanes, dtype)
 
         low, row, self.column = map(self.counter, ("low", "row", "column"))
         matrix = low // self.rows if self.batches != 1 else 0

@@ -13,15 +13,15 @@ from onnxjit.codegen.source import Source
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import INT64, Array, DType
 
-MOST_ROWS = 72  # in a block; a multiple of every tile's height
-MOST_CACHED_BYTES = 1 << 16  # of weights that are not worth fetching ahead
+MAX_ROWS = 72  # in a block; a multiple of every tile's height
+MAX_CACHED_BYTES = 1 << 16  # of weights that are not worth fetching ahead
 # Of weights, which share the first-level cache with a tile's rows. Zen's second level keeps up
 # with the widest tiles, so there a longer chunk only saves putting sums down and picking them up.
 CHUNK_BYTES = (96 if machine.ZEN and machine.AVX512 else 24) << 10
 PICOSECONDS = 140  # for one vector's multiply-add
 SPARSE_VECTORS = 8  # of a row that goes alone
 # Of 64 terms. Skipping the others breaks even near 49 on Zen, and near 32 on Ice Lake.
-MOST_NONZERO = 43 if machine.ZEN else 26
+MAX_NONZERO = 43 if machine.ZEN else 26
 WEIGHT_ROWS = 5  # reading the weights takes about as long as multiplying so many rows
 
 # Rows and vectors, by the number of registers.
@@ -100,7 +100,7 @@ class Tile(NamedTuple):
         """The inner loop, and after one that skips zeros the dense one that it falls back on."""
         # A wide tile has loads to spare, so a first layer shares the routine of the later ones.
         is_shared = listed and weights > 0 and self.vectors >= 4
-        fetch = is_shared or weights * self.dtype.itemsize > MOST_CACHED_BYTES
+        fetch = is_shared or weights * self.dtype.itemsize > MAX_CACHED_BYTES
         template = Template(LANES=self.panel, FETCH=fetch)
         a, b = INT64 if listed else self.dtype, self.dtype
         pointees = (None, None, None, None, a, None, None, None, *[b, None] * 4)
@@ -111,7 +111,7 @@ class Tile(NamedTuple):
             return [routine]
         line = ALIGNMENT // self.dtype.itemsize
         sparse = template.and_(
-            PANELS=self.panels, LINE=line, MOST_ROWS=MOST_ROWS, MOST_NONZERO=MOST_NONZERO
+            PANELS=self.panels, LINE=line, MAX_ROWS=MAX_ROWS, MAX_NONZERO=MAX_NONZERO
         )
         skipping = sparse.routine("sparse_microkernel", "multiply", (*pointees, None))
         return [source.routine(skipping, "skip"), routine]

@@ -30,8 +30,8 @@ from onnxjit.codegen.cpu.simd import (
 LANES = 64  # of a panel
 PANELS = 2
 LINE = 16  # elements in a cache line
-MOST_ROWS = 72
-MOST_NONZERO = 43  # of a chunk's terms
+MAX_ROWS = 72
+MAX_NONZERO = 43  # of a chunk's terms
 FETCH = False  # whether to fetch weights ahead of their use
 CHUNK = 64  # terms, a bit for each
 
@@ -73,9 +73,9 @@ def multiply(
     dense: int,
 ) -> int:
     """`dense` is the routine of `tile`, for a block whose sample has too few zeros."""
-    masks, apart = local(MOST_ROWS, rows), taps * depth * LANES
+    masks, apart = local(MAX_ROWS, rows), taps * depth * LANES
     middle = advance(a, (taps >> 1) * tap_pitch)
-    if find_nonzeros(masks, rows, middle, row_stride, offset, depth, b) > MOST_NONZERO * rows:
+    if find_nonzeros(masks, rows, middle, row_stride, offset, depth, b) > MAX_NONZERO * rows:
         for at in range(0, PANELS * LANES, LANES):
             invoke(
                 dense, rows, LANES, taps, depth, a, tap_pitch, row_stride, offset,

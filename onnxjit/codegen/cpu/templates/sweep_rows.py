@@ -33,7 +33,7 @@ BLOCK = 256  # rows: several registers, which share the loads of a move
 HALF = 128
 QUARTER = 64
 SQUARE = 16  # the side of a transposed piece of the input
-LANES = 32  # values ranked, or leaves looked up, at once
+LANES = 32  # values binned, or leaves looked up, at once
 SYMMETRIC = False  # whether a move stands for a level
 SETS = False
 FIELDS = 4  # of a move: column, least, jump, a shift unless SYMMETRIC, and a mask if SETS
@@ -99,7 +99,7 @@ def sweep_rows(
     width: int,
     columns: Any,
     column_count: int,
-    cuts: Any,
+    edges: Any,
     trees: Any,
     tree_count: int,
     moves: Any,
@@ -137,19 +137,19 @@ def sweep_rows(
                 code = splat(int32(0), LANES)
                 if SETS and levels == 0:  # a plane: its low bounds, then its high
                     for bit in range(8):
-                        inside = (key > cuts[at + bit]) & (key <= cuts[at + 8 + bit])
+                        inside = (key > edges[at + bit]) & (key <= edges[at + 8 + bit])
                         code = where(inside, code | 1 << bit, code)
-                else:  # a binary search of 15, 63 or 255 cuts, stored level by level
-                    code += code + int32(key > look_up(cuts, at + 1, code, 1))
-                    code += code + int32(key > look_up(cuts, at + 2, code, 2))
-                    code += code + int32(key > look_up(cuts, at + 4, code, 4))
-                    code += code + int32(key > look_up(cuts, at + 8, code, 8))
+                else:  # a binary search of 15, 63 or 255 thresholds, stored level by level
+                    code += code + int32(key > look_up(edges, at + 1, code, 1))
+                    code += code + int32(key > look_up(edges, at + 2, code, 2))
+                    code += code + int32(key > look_up(edges, at + 4, code, 4))
+                    code += code + int32(key > look_up(edges, at + 8, code, 8))
                 if levels > 4:
-                    code += code + int32(key > look_up(cuts, at + 16, code, 16))
-                    code += code + int32(key > look_up(cuts, at + 32, code, 32))
+                    code += code + int32(key > look_up(edges, at + 16, code, 16))
+                    code += code + int32(key > look_up(edges, at + 32, code, 32))
                 if levels > 6:
-                    code += code + int32(key > look_up(cuts, at + 64, code, 64))
-                    code += code + int32(key > look_up(cuts, at + 128, code, 128))
+                    code += code + int32(key > look_up(edges, at + 64, code, 64))
+                    code += code + int32(key > look_up(edges, at + 128, code, 128))
                 store(codes, column * BLOCK + row, code)
 
         done = 0

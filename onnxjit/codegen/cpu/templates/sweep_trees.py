@@ -62,7 +62,7 @@ def sweep_trees(
     width: int,
     columns: Any,
     column_count: int,
-    cuts: Any,
+    edges: Any,
     groups: Any,
     group_count: int,
     moves: Any,
@@ -79,10 +79,10 @@ def sweep_trees(
             key = ordinal(FLOAT(x[row * width + columns[3 * column]]))
             key, at = where(key > INFINITY, columns[3 * column + 2], key), column * 272
             if SETS and columns[3 * column + 1] == 0:  # a plane: low bounds, then high
-                code = as_bits((key > load(cuts, at, 8)) & (key <= load(cuts, at + 8, 8)))
-            else:  # every sixteenth cut, then all of them
-                coarse = 16 * count_bits(as_bits(key > load(cuts, at, 16)))
-                code = coarse + count_bits(as_bits(key > load(cuts, at + 16 + coarse, 16)))
+                code = as_bits((key > load(edges, at, 8)) & (key <= load(edges, at + 8, 8)))
+            else:  # every sixteenth threshold, then all of them
+                coarse = 16 * count_bits(as_bits(key > load(edges, at, 16)))
+                code = coarse + count_bits(as_bits(key > load(edges, at + 16 + coarse, 16)))
             store(codes, column, code)
 
         for group in range(group_count):

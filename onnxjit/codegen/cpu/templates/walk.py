@@ -31,7 +31,7 @@ from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values
 PATHS = 12
 BLOCK = 1020  # rows that visit one tree before the next, while it is in cache
 QUEUE = 512  # paths under way at once, when they take turns
-MOST_AHEAD = 400  # cache lines fetched for a group of paths, which could not miss on more
+MAX_AHEAD = 400  # cache lines fetched for a group of paths, which could not miss on more
 BITS = 8  # of a node's second word that hold its column
 WORD = uint32
 SIGN = -0x80000000  # flipped in keys: an unsigned step is a compare and an add with carry
@@ -220,8 +220,8 @@ def rows_in_step(
             leaf_pace = unsigned_divide(leaf_span[1] - leaf_span[0], turns) + 1
             for turn in range(turns):
                 # Streaming the next tree in takes a third of the time of missing on it later.
-                fetch(nodes, node_span, minimum(node_pace, MOST_AHEAD), turn)
-                fetch(values, leaf_span, minimum(leaf_pace, MOST_AHEAD), turn)
+                fetch(nodes, node_span, minimum(node_pace, MAX_AHEAD), turn)
+                fetch(values, leaf_span, minimum(leaf_pace, MAX_AHEAD), turn)
                 row = turn * PATHS
                 for path in range(PATHS):
                     at[path] = tree

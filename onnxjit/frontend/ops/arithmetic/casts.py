@@ -10,9 +10,9 @@ import numpy as np
 
 from onnxjit.errors import InputError
 from onnxjit.frontend import formats
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.protos import element_type
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir.expr import Expr, apply, where
 from onnxjit.ir.types import BOOL, STRING, Array, DType, TensorType, is_narrow, wide

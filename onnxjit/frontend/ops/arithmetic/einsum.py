@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.arithmetic.linear import matmul
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir import sizes
 from onnxjit.ir.guard import equal
@@ -65,9 +65,7 @@ def _labels(text: str, rank: int) -> list[Label]:
 def _distinct(x: Tensor, labels: list[Label], extents: dict[Label, Size]) -> _Term:
     """Takes diagonals and broadcasts, so that each label appears once and at its full size."""
     unique = list(dict.fromkeys(labels))
-    full = [
-        x.facts.decide(equal(n, extents[k]), True) for k, n in zip(labels, x.shape, strict=True)
-    ]
+    full = [x.env.decide(equal(n, extents[k]), True) for k, n in zip(labels, x.shape, strict=True)]
     tensor = x.tracer.build(
         (extents[label] for label in unique),
         lambda *at: x[[at[unique.index(k)] * moves for k, moves in zip(labels, full, strict=True)]],

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.guard import equal
@@ -26,13 +26,13 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         product = matmul(a.reshape(1, a.size), b)
         return product.reshape(*product.shape[:-2], product.shape[-1])
     tracer = a.tracer
-    tracer.facts.require(equal(a.shape[-1], b.shape[-2]), problem)
+    tracer.env.require(equal(a.shape[-1], b.shape[-2]), problem)
     batch = tracer.broadcast(a.shape[:-2], b.shape[:-2])
 
     def aligned(x: Tensor) -> Tensor:
         """With the result's rank, and a literal 1 wherever it is broadcast."""
         own = zip((1,) * (len(batch) + 2 - x.rank) + x.shape, batch, strict=False)
-        kept = (n if s != 1 and tracer.facts.decide(equal(s, n), True) else 1 for s, n in own)
+        kept = (n if s != 1 and tracer.env.decide(equal(s, n), True) else 1 for s, n in own)
         return x.reshape(*kept, *x.shape[-2:])
 
     if a.dtype.kind == "f":

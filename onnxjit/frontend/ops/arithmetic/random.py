@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.arithmetic.scans import running
 from onnxjit.frontend.ops.tensors.indexing import row
 from onnxjit.frontend.protos import element_type
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.frontend.tracer import Tracer
 from onnxjit.ir import sizes
@@ -101,7 +101,7 @@ def dropout(
     *,
     seed: int | None = None,
 ) -> list[Tensor]:
-    if training is None or not x.facts.value(training.value).any():
+    if training is None or not x.env.value(training.value).any():
         return [x, x.tracer.constant(True, BOOL).expand(x.shape)]
     share = (
         ratio.scalar("ratio").cast(x.dtype)[()]

@@ -14,7 +14,7 @@ from onnxjit.ir.types import FLOAT64
 
 Reduction = Callable[[Tensor, list[int], bool], Tensor]
 
-_MOST_UNROLLED = 4  # candidates that an arg-max compares directly, in one pass
+_MAX_UNROLLED = 4  # candidates that an arg-max compares directly, in one pass
 
 
 def _log_sum_exp(x: Tensor, axes: list[int], keepdims: bool) -> Tensor:
@@ -78,13 +78,13 @@ def arg_extreme(
     """The first or last position of the extreme. NaN counts as the extreme, as in NumPy."""
     axis = x.axis(axis)
     count = x.shape[axis]
-    x.facts.require(at_least(count, 1), f"axis {axis} is empty")
+    x.env.require(at_least(count, 1), f"axis {axis} is empty")
     shape = (*x.shape[:axis], *[1] * keepdims, *x.shape[axis + 1 :])
 
     def is_extreme(value: Expr, extreme: Expr) -> Expr:
         return value.equals(extreme) | value.differs(value)
 
-    if isinstance(count, int) and count <= _MOST_UNROLLED:
+    if isinstance(count, int) and count <= _MAX_UNROLLED:
 
         def unrolled(*at: Size) -> Expr:
             values = [x[*at[:axis], k, *at[axis + keepdims :]] for k in range(count)]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.tensors.shapes import flipped
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, numbers
 from onnxjit.ir import scalars, sizes
 from onnxjit.ir.expr import Expr, apply, const, index, where

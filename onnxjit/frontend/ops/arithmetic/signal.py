@@ -9,12 +9,12 @@ import math
 
 import numpy as np
 
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.arithmetic.linear import matmul
 from onnxjit.frontend.ops.tensors.padding import pad_axis
 from onnxjit.frontend.ops.tensors.shapes import flipped, strided
 from onnxjit.frontend.protos import element_type
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, extents, numbers
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, apply, index, where
@@ -40,11 +40,11 @@ def dft(
         raise Mismatch("its last axis holds the parts of a number, and cannot be transformed")
     signal, to_real = x.moved(axis, -2).cast(FLOAT64), inverse and onesided
     given = x.shape[axis]
-    n = _number(length) if length else x.facts.number(2 * given - 2 if to_real else given)
-    if n < 1 or x.facts.number(x.shape[-1]) not in (1, 2):
+    n = _number(length) if length else x.env.number(2 * given - 2 if to_real else given)
+    if n < 1 or x.env.number(x.shape[-1]) not in (1, 2):
         raise Mismatch(f"cannot take a transform of length {n} of shape {sizes.show(x.shape)}")
     limits.check_table(8 * n, "a transform's table")
-    rows = signal.reshape(sizes.product(signal.shape[:-2]), given, x.facts.number(x.shape[-1]))
+    rows = signal.reshape(sizes.product(signal.shape[:-2]), given, x.env.number(x.shape[-1]))
     rows = pad_axis(rows, 1, 0, (n // 2 + 1 if to_real else n) - given)
     if inverse:
         y = _inverse(_mirrored(_complex(rows), n) if to_real else _complex(rows), n)
@@ -66,11 +66,11 @@ def stft(
 ) -> Tensor:
     x = x.reshape(*x.shape, 1) if x.rank == 2 else x
     hop, samples = _number(step), x.shape[x.axis(-2)]
-    n = _number(length) if length else x.facts.number(window.size if window else samples)
+    n = _number(length) if length else x.env.number(window.size if window else samples)
     problem = f"frames of {n} every {hop} do not fit shape {sizes.show(x.shape)}"
     if x.rank != 3 or hop < 1:
         raise Mismatch(problem)
-    x.facts.require(at_least(samples, n), problem)
+    x.env.require(at_least(samples, n), problem)
     shape = x.shape[0], (samples - n) // hop + 1, n, x.shape[2]
     frames = x.tracer.build(shape, lambda b, frame, k, part: x[b, frame * hop + k, part])
     if window is not None:
@@ -153,7 +153,7 @@ def mel_weights(
         raise Mismatch("its sizes must be scalars")
     tracer, ((count,), (n,)) = bands.tracer, map(extents, (bands, length))
     for size in count, n:
-        tracer.facts.require(at_least(size, 0), f"it has a size of {size}")
+        tracer.env.require(at_least(size, 0), f"it has a size of {size}")
     first, last = ((x.scalar("edge").cast(FLOAT64) / 700).apply("log1p")[()] for x in (low, high))
     per_hertz = (n + 1) / rate.scalar("sample_rate").cast(FLOAT64)[()]
 

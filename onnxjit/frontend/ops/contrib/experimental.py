@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.arithmetic.activations import softplus
 from onnxjit.frontend.ops.layers.normalizations import mean_variance_normalization
 from onnxjit.frontend.ops.tensors.shapes import slice_, strided
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir import sizes
 from onnxjit.ir.guard import at_least, equal
@@ -42,7 +42,7 @@ def image_scaler(x: Tensor, *, scale: float = 1.0, bias: Sequence[float] = ()) -
     y, channels = _floats(x) * scale, x.shape[x.axis(1)]
     if not bias:
         return y
-    x.facts.require(equal(channels, len(bias)), f"{len(bias)} biases for {channels} channels")
+    x.env.require(equal(channels, len(bias)), f"{len(bias)} biases for {channels} channels")
     return y + x.tracer.constant(bias, x.dtype).reshape(len(bias), *[1] * (x.rank - 2))
 
 
@@ -56,8 +56,8 @@ def crop(x: Tensor, *, border: Sequence[int], scale: Sequence[int] = ()) -> Tens
     height, width = scale or (x.shape[2] - top - bottom, x.shape[3] - left - right)
     spans: dict[int, tuple[Size, int, Size]] = {2: (top, 1, height), 3: (left, 1, width)}
     for axis, (start, _, length) in spans.items():
-        x.facts.require(at_least(length, 0), problem)
-        x.facts.require(at_least(x.shape[axis], start + length), problem)
+        x.env.require(at_least(length, 0), problem)
+        x.env.require(at_least(x.shape[axis], start + length), problem)
     return strided(x, spans)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from onnxjit.errors import UnsupportedError
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.arithmetic import activations
 from onnxjit.frontend.ops.arithmetic.linear import matmul, squared_distances
 from onnxjit.frontend.ops.layers import pooling, recurrent
@@ -27,6 +26,7 @@ from onnxjit.frontend.ops.layers.quantization import (
 from onnxjit.frontend.ops.tensors import shapes
 from onnxjit.frontend.protos import MICROSOFT
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir.expr import Expr, const, where
 from onnxjit.ir.sizes import Size

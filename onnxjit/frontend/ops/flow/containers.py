@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from onnxjit.errors import InputError
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.lowering import Subgraph, nothing
 from onnxjit.frontend.ops.tensors import shapes
 from onnxjit.frontend.regions import repeat
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.frontend.tracer import Tracer
 from onnxjit.ir.types import (
@@ -30,7 +30,7 @@ from onnxjit.ir.types import (
     Type,
 )
 
-MOST_TRACED = 64  # items that a split makes; more stay in a list
+MAX_TRACED = 64  # items that a split makes; more stay in a list
 
 on_host = functools.partial(operator, raw=True, runs="host")
 
@@ -130,9 +130,7 @@ def split(x: Tensor, lengths: Tensor | None = None, *, axis: int, keepdims: int)
     lengths = lengths or x.tracer.integers(1)
     if lengths.known is not None and lengths.rank == 1:
         pieces = shapes.split(x, lengths, axis=axis, outputs=0)
-    elif (
-        lengths.known is not None and isinstance(size, int) and size <= MOST_TRACED * lengths.known
-    ):
+    elif lengths.known is not None and isinstance(size, int) and size <= MAX_TRACED * lengths.known:
         shares = np.diff(cuts(size, lengths.known), prepend=0).tolist()
         pieces = shapes.split(x, shares, axis=axis, outputs=0)
     else:

@@ -8,13 +8,13 @@ from itertools import zip_longest
 import numpy as np
 
 from onnxjit.errors import InputError
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.lowering import Subgraph
 from onnxjit.frontend.model import OnnxGraph
 from onnxjit.frontend.ops.tensors.indexing import row
 from onnxjit.frontend.ops.tensors.shapes import flipped
 from onnxjit.frontend.regions import branch, repeat, repeat_while
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import where
@@ -161,5 +161,5 @@ def _divided(inputs: Sequence[Tensor], scanned: int) -> tuple[list[Tensor], list
 def _length(scanned: Sequence[Tensor]) -> sizes.Size:
     length, *others = (x.shape[x.axis(0)] for x in scanned)
     for other in others:
-        scanned[0].facts.require(equal(other, length), f"it scans lengths {length} and {other}")
+        scanned[0].env.require(equal(other, length), f"it scans lengths {length} and {other}")
     return length

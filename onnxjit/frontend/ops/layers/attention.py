@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 
 from onnxjit.errors import UnsupportedError
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.lowering import Subgraph
 from onnxjit.frontend.ops.arithmetic.linear import matmul
 from onnxjit.frontend.ops.layers.normalizations import over_nonzero
 from onnxjit.frontend.ops.tensors.padding import pad_axis
 from onnxjit.frontend.ops.tensors.shapes import concat
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir.expr import Expr, apply, const, index, where
 from onnxjit.ir.guard import at_least, equal
@@ -47,7 +47,7 @@ def attention(
     capped = (raw / softcap).apply("tanh") * softcap if softcap > 0 else raw
     scores = capped if mask is None else capped + _bias(mask, capped)
     if lengths is not None:
-        q.facts.require(equal(lengths.size, q.shape[0]), "it needs a length for each sequence")
+        q.env.require(equal(lengths.size, q.shape[0]), "it needs a length for each sequence")
         lengths = lengths.reshape(q.shape[0])
     ahead = 0 if is_causal else right_window_size
 
@@ -75,14 +75,14 @@ def _heads(x: Tensor, heads: int) -> Tensor:
         return x
     if x.rank != 3 or heads < 1:
         raise Mismatch(f"it needs 4 dimensions, or 3 and a number of heads, not {x.value.type}")
-    x.facts.require(equal(x.shape[2] % heads, 0), f"a width of {x.shape[2]} is not {heads} heads")
+    x.env.require(equal(x.shape[2] % heads, 0), f"a width of {x.shape[2]} is not {heads} heads")
     return x.reshape(*x.shape[:2], heads, x.shape[2] // heads).transpose(0, 2, 1, 3)
 
 
 def _shared(x: Tensor, heads: Size) -> Tensor:
     """Repeats each key or value head for the query heads that share it."""
     share = heads // x.shape[1]
-    x.facts.require(equal(share * x.shape[1], heads), f"{heads} heads cannot share {x.shape[1]}")
+    x.env.require(equal(share * x.shape[1], heads), f"{heads} heads cannot share {x.shape[1]}")
     return x.tracer.build(
         (x.shape[0], heads, *x.shape[2:]), lambda b, h, *at: x[b, h // share, *at]
     )
@@ -92,7 +92,7 @@ def _bias(mask: Tensor, scores: Tensor) -> Tensor:
     if mask.dtype == BOOL:
         mask = mask.map(lambda keep: where(keep, const(0, scores.dtype), -math.inf))
     given, keys = mask.shape[mask.axis(-1)], scores.shape[3]
-    if not mask.facts.decide(at_least(given, keys), likely=True):
+    if not mask.env.decide(at_least(given, keys), likely=True):
         mask = pad_axis(mask, mask.rank - 1, 0, keys - given, value=-math.inf)
     return mask.cast(scores.dtype).expand(scores.shape)
 

@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.arithmetic.linear import matmul
 from onnxjit.frontend.ops.layers.convolutions import convolve, finish, fixed_weights
 from onnxjit.frontend.ops.layers.windows import auto_pad, declared_windows, padded_by
 from onnxjit.frontend.ops.tensors.padding import pad_axis
 from onnxjit.frontend.ops.tensors.shapes import concat
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Body, Tensor
 from onnxjit.ir import sizes
 from onnxjit.ir.conv import Window
@@ -39,8 +39,8 @@ def conv_transpose(
 ) -> Tensor:
     w, (channels, per_group, *taps) = fixed_weights(x, w, group)
     problem = f"weights {sizes.show(w.shape)} in {group} groups do not fit {sizes.show(x.shape)}"
-    x.facts.require(equal(x.shape[1], channels), problem)
-    x.facts.require(equal(channels % group, 0), problem)
+    x.env.require(equal(x.shape[1], channels), problem)
+    x.env.require(equal(channels % group, 0), problem)
     crops, lengths = zip(*_transposed_windows(x, taps, attributes), strict=True)
     limits.check_table(group * math.prod(crop.stride for crop in crops), "a table of phases")
     places = [
@@ -129,8 +129,8 @@ def _run_by_run(
 
 def _suits_overlap_add(x: Tensor, w: Tensor, crops: Sequence[Window], group: int) -> bool:
     is_plain = group == 1 and all(crop.dilation == 1 for crop in crops)
-    is_narrow = is_plain and x.facts.number(w.shape[1]) <= MAX_NARROW
-    return is_narrow and all(x.facts.decide(at_least(size, 1), True) for size in x.shape[2:])
+    is_narrow = is_plain and x.env.number(w.shape[1]) <= MAX_NARROW
+    return is_narrow and all(x.env.decide(at_least(size, 1), True) for size in x.shape[2:])
 
 
 def _overlap_add(x: Tensor, w: Tensor, crops: Sequence[Window], places: Sequence[Size]) -> Tensor:
@@ -185,11 +185,11 @@ def _transposed_windows(
         full = (size - 1) * window.stride + window.span + extra[axis]
         if asked or mode.startswith("SAME"):
             total = full - (asked[axis] if asked else size * window.stride)
-            if x.facts.decide(at_least(total, 0), likely=window.span >= window.stride):
+            if x.env.decide(at_least(total, 0), likely=window.span >= window.stride):
                 window = padded_by(window, total, more_after=mode == "SAME_UPPER")
             else:  # what the kernel does not reach goes at the end, as output_padding does
                 window = window._replace(before=0, after=total)
         length = full - window.before - window.after
-        x.facts.require(at_least(length, 0), f"its pads leave an output of size {length}")
+        x.env.require(at_least(length, 0), f"its pads leave an output of size {length}")
         found.append((window, length))
     return found

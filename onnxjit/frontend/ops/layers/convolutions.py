@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.arithmetic.linear import matmul
 from onnxjit.frontend.ops.layers.windows import windows
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir import sizes
 from onnxjit.ir.conv import Conv, Window
@@ -28,8 +28,8 @@ def conv(
 ) -> Tensor:
     w, (outputs, channels, *taps) = fixed_weights(x, w, group)
     problem = f"weights {sizes.show(w.shape)} in {group} groups do not fit {sizes.show(x.shape)}"
-    x.facts.require(equal(x.shape[1], channels * group), problem)
-    x.facts.require(equal(outputs % group, 0), problem)
+    x.env.require(equal(x.shape[1], channels * group), problem)
+    x.env.require(equal(outputs % group, 0), problem)
     w, sliding = w.transpose(*range(2, w.rank), 1, 0), windows(x, taps, attributes)
     y = convolve(x, w, sliding, group, exact)
     return finish(y, bias)
@@ -39,7 +39,7 @@ def fixed_weights(x: Tensor, w: Tensor, group: int) -> tuple[Tensor, list[int]]:
     """The weights and their shape, which kernels need as numbers."""
     if w.rank != x.rank or x.rank < 3 or x.dtype != w.dtype or x.dtype.kind != "f" or group < 1:
         raise Mismatch(f"cannot convolve {x.value.type} with {w.value.type} in {group} groups")
-    shape = [x.facts.number(size) for size in w.shape]
+    shape = [x.env.number(size) for size in w.shape]
     return w.reshape(*shape), shape
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir.expr import where
 from onnxjit.ir.guard import equal
@@ -61,7 +61,7 @@ def group_normalization(
     channels = x.shape[x.axis(1)]
     if num_groups < 1:
         raise Mismatch("it has no groups")
-    x.facts.require(
+    x.env.require(
         equal(channels % num_groups, 0), f"{channels} channels are not {num_groups} groups"
     )
     groups = x.reshape(x.shape[0], num_groups, channels // num_groups, *x.shape[2:])

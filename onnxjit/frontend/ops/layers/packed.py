@@ -9,9 +9,9 @@ import numpy as np
 
 from onnxjit.errors import UnsupportedError
 from onnxjit.frontend import formats
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.protos import element_type
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, apply, index, where

@@ -17,7 +17,7 @@ from onnxjit.ir.guard import at_least
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import BOOL, INT64
 
-_MOST_TAPS_AT_ONCE = 9  # a larger window is reduced one axis at a time
+_MAX_TAPS_AT_ONCE = 9  # a larger window is reduced one axis at a time
 
 Element = Callable[[Expr, Expr, list[Size | Expr], tuple[Size, ...]], Expr]
 
@@ -118,7 +118,7 @@ def _windows(x: Tensor, attributes: Mapping[str, Any]) -> dict[int, Window]:
 
 def _pool(x: Tensor, sliding: dict[int, Window], operation: str) -> Tensor:
     taps = sizes.product(window.taps for window in sliding.values())
-    if len(sliding) > 1 and sizes.is_nonnegative(taps - _MOST_TAPS_AT_ONCE - 1):
+    if len(sliding) > 1 and sizes.is_nonnegative(taps - _MAX_TAPS_AT_ONCE - 1):
         for axis, window in sliding.items():
             x = _pool(x, {axis: window}, operation)
         return x
@@ -135,7 +135,7 @@ def _pool(x: Tensor, sliding: dict[int, Window], operation: str) -> Tensor:
 def _reduce(x: Tensor, sliding: dict[int, Window], operation: str, element: Element) -> Tensor:
     """Reduces `element(value, whether it is inside x, its indices, the result's indices)`."""
     for axis in sliding:
-        x.facts.require(at_least(x.shape[axis], 1), f"axis {axis} is empty")
+        x.env.require(at_least(x.shape[axis], 1), f"axis {axis} is empty")
 
     def body(*at: Size) -> Expr:
         indices: list[Size | Expr] = list(at[: x.rank])

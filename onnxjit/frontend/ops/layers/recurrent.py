@@ -6,13 +6,13 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.arithmetic import activations
 from onnxjit.frontend.ops.arithmetic.linear import matmul
 from onnxjit.frontend.ops.tensors.indexing import row
 from onnxjit.frontend.ops.tensors.shapes import concat, flipped, strided
 from onnxjit.frontend.regions import repeat
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import where

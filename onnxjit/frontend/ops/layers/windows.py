@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from onnxjit.errors import UnsupportedError
-from onnxjit.frontend.facts import Mismatch
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir import sizes
 from onnxjit.ir.conv import Window
@@ -37,13 +37,13 @@ def windows(x: Tensor, taps: Sequence[int], attributes: Mapping[str, Any]) -> li
             total = (
                 (sizes.ceil_divide(size, window.stride) - 1) * window.stride + window.span - size
             )
-            if window.span < window.stride and not x.facts.decide(at_least(total, 0), False):
+            if window.span < window.stride and not x.env.decide(at_least(total, 0), False):
                 total = 0
             window = padded_by(window, total, more_after=mode == "SAME_UPPER")
         elif mode == "VALID":
             window = window._replace(before=0, after=0)
         problem = f"a window of {window.span} does not fit a size of {size}"
-        x.facts.require(at_least(window.outputs(size), 0), problem)
+        x.env.require(at_least(window.outputs(size), 0), problem)
         found.append(window)
     return found
 

@@ -100,7 +100,7 @@ def _probit(p: Expr) -> Expr:
 def zip_map(x: Tensor, **attributes: Any) -> Tensor:
     labels, x = class_labels(attributes), as_table(x)
     problem = f"it has {len(labels)} labels for {x.shape[1]} columns"
-    x.facts.require(equal(x.shape[1], len(labels)), problem)
+    x.env.require(equal(x.shape[1], len(labels)), problem)
     classes = tuple(labels.tolist())
 
     def scores(matrix: Array) -> Scores:

@@ -10,9 +10,9 @@ import numpy as np
 from clickhouse_cityhash.cityhash import CityHash64
 
 from onnxjit.errors import InputError, ModelError
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.protos import OURS
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir import expr
 from onnxjit.ir.counters import Counters, Kind, Part, Table

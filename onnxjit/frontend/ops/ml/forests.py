@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 
 from onnxjit.errors import ModelError
 from onnxjit.frontend import trees
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.ml import classifiers
 from onnxjit.frontend.ops.ml.preprocessing import as_table
 from onnxjit.frontend.protos import ML
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir.expr import where
 from onnxjit.ir.forest import Forest
@@ -76,7 +76,7 @@ def totals(x: Tensor, forest: Forest, aggregate: str) -> Tensor:
     x = as_table(x if x.dtype.kind == "f" else x.cast(FLOAT64))
     last = int(forest.trees.feature.max(initial=-1))
     problem = f"its trees read feature {last}, but its input has {x.shape[1]} columns"
-    x.facts.require(at_least(x.shape[1], last + 1), problem)
+    x.env.require(at_least(x.shape[1], last + 1), problem)
     y = x.tracer.apply(forest, x)
     if forest.operation != "add":
         return y.map(lambda total: where(total.differs(total), 0, total))

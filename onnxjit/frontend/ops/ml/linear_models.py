@@ -42,7 +42,7 @@ def linear_classifier(
     if intercepts is not None and intercepts.size:
         rows = intercepts.size
     else:
-        one_row = len(labels) == 2 and x.facts.decide(equal(x.shape[1], coefficients.size), False)
+        one_row = len(labels) == 2 and x.env.decide(equal(x.shape[1], coefficients.size), False)
         rows = 1 if one_row else len(labels)
     if isinstance(x.shape[1], int) and 0 < rows * x.shape[1] < coefficients.size:
         coefficients = coefficients[: rows * x.shape[1]]  # as onnxruntime does, which files rely on

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from onnxjit.errors import ModelError
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.hashing import look_up
 from onnxjit.frontend.protos import ML
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir.text import Find
 from onnxjit.ir.types import FLOAT32, INT64, STRING, Array
-from onnxjit.ir.views import Check
+from onnxjit.ir.views import BoundsCheck
 
 
 @operator("LabelEncoder", since=2, domain=ML)
@@ -45,7 +45,7 @@ def one_hot_encoder(x: Tensor, *, zeros: int, **attributes: Any) -> Tensor:
     found = places(x.cast(INT64) if x.dtype != STRING else x, categories)
     if not zeros:
         subject = f"{tracer.origins[0]} was given an unknown category"
-        found = tracer.apply(Check(len(categories), subject, is_assertion=True), found)
+        found = tracer.apply(BoundsCheck(len(categories), subject, is_assertion=True), found)
     return tracer.build(
         (*x.shape, len(categories)), lambda *at: found[at[:-1]].equals(at[-1]).cast(FLOAT32)
     )

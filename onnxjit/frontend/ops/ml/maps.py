@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from onnxjit.errors import ModelError
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.arithmetic.casts import convert
 from onnxjit.frontend.ops.flow.containers import at_call, on_host
 from onnxjit.frontend.protos import ML
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir import sizes
 from onnxjit.ir.types import (
@@ -43,7 +43,7 @@ def cast_map(x: Tensor, *, cast_to: str, map_form: str, max_map: int) -> Tensor:
     def ordered(mapping: dict[Any, Any]) -> Array:
         return np.array([[mapping[key] for key in sorted(mapping)]], held)
 
-    kind = TensorType(held, (1, sizes.of(x.facts.fresh("keys"))))
+    kind = TensorType(held, (1, sizes.of(x.env.fresh("keys"))))
     return convert(at_call("values", ordered, kind, x), dtype)
 
 

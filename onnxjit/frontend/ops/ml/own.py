@@ -9,14 +9,14 @@ import numpy as np
 
 from onnxjit.errors import ModelError
 from onnxjit.frontend import trees
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.ml.forests import totals
 from onnxjit.frontend.protos import OURS
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir.expr import index, where
 from onnxjit.ir.forest import Leaves
-from onnxjit.ir.views import Check
+from onnxjit.ir.views import BoundsCheck
 
 
 @operator("Refuse", domain=OURS)
@@ -28,7 +28,7 @@ def refuse(x: Tensor, is_bad: Tensor, *, reasons: Any) -> Tensor:
     first = tracer.fold(
         (rows,), (count,), "max", lambda row, at: where(is_bad[row, at], index(count - at), 0)
     )
-    tracer.apply(Check(1, "Refuse", tuple(reasons[::-1]), is_assertion=True), first)
+    tracer.apply(BoundsCheck(1, "Refuse", tuple(reasons[::-1]), is_assertion=True), first)
     return x
 
 

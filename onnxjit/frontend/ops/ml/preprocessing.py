@@ -6,12 +6,12 @@ import math
 from typing import Any
 
 from onnxjit.errors import ModelError
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.layers.normalizations import lp_normalization, over_nonzero
 from onnxjit.frontend.ops.tensors.padding import pad_axis
 from onnxjit.frontend.ops.tensors.shapes import concat, flatten
 from onnxjit.frontend.protos import ML
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, where
@@ -33,7 +33,7 @@ def as_floats(x: Tensor) -> Tensor:
 def _per_column(x: Tensor, values: Array, name: str) -> Tensor:
     if values.size != 1:
         columns = x.shape[x.axis(-1)]
-        x.facts.require(equal(columns, values.size), f"{values.size} {name} for {columns} columns")
+        x.env.require(equal(columns, values.size), f"{values.size} {name} for {columns} columns")
     return x.tracer.constant(values.reshape(()) if values.size == 1 else values, x.dtype)
 
 

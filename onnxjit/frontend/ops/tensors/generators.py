@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.tensors.shapes import new_shape, range_length
 from onnxjit.frontend.protos import element_type
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, extents, numbers
 from onnxjit.ir.expr import const, index
 from onnxjit.ir.types import FLOAT32, INT64, STRING, Array
@@ -39,14 +39,14 @@ def constant_of_shape(shape: Tensor, *, value: Array | None = None) -> Tensor:
 def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     if not start.size == limit.size == delta.size == 1:
         raise Mismatch("its start, limit and delta must be scalars")
-    facts, dtype = start.facts, start.dtype
+    env, dtype = start.env, start.dtype
     if dtype.kind != "f":
         (first,), (end,), (step,) = extents(start), extents(limit), numbers(delta)
         if step == 0:
             raise Mismatch("its delta is zero")
         length = range_length(start.tracer, first, end, step)
         return start.tracer.build([length], lambda i: index(first + i * step).cast(dtype))
-    low, high, gap = (facts.value(x.value).item() for x in (start, limit, delta))
+    low, high, gap = (env.value(x.value).item() for x in (start, limit, delta))
     if gap == 0 or not math.isfinite((high - low) / gap):
         raise Mismatch(f"cannot count from {low} to {high} by {gap}")
     length = max(math.ceil((high - low) / gap), 0)

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.tensors.shapes import strided
 from onnxjit.frontend.protos import ML
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, extents
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, apply, index, where
 from onnxjit.ir.guard import at_least, equal
-from onnxjit.ir.sequential import Compact
+from onnxjit.ir.sequential import NonZero
 from onnxjit.ir.sizes import Shape, Size
 from onnxjit.ir.types import BOOL, INT64
-from onnxjit.ir.views import Check
+from onnxjit.ir.views import BoundsCheck
 
 
 def checked(indices: Tensor, limit: Size) -> Tensor:
@@ -26,12 +26,12 @@ def checked(indices: Tensor, limit: Size) -> Tensor:
         raise Mismatch(f"its indices are {indices.value.type}, not integers")
     tracer, known = indices.tracer, indices.known
     if known is None:
-        indices = tracer.apply(Check(limit, tracer.origins[0]), indices.cast(INT64))
+        indices = tracer.apply(BoundsCheck(limit, tracer.origins[0]), indices.cast(INT64))
     elif known.size:
         low, high = int(known.min()), int(known.max())
         for number, needs in (low, -low), (high, high + 1):
             problem = f"index {number} is out of range for an axis of size {limit}"
-            tracer.facts.require(at_least(limit, needs), problem)
+            tracer.env.require(at_least(limit, needs), problem)
         if low >= 0:
             return indices.cast(INT64)
     return indices.cast(INT64).map(lambda i: where(i < 0, i + limit, i))
@@ -42,7 +42,7 @@ def checked_along(data: Tensor, indices: Tensor, axis: int) -> Tensor:
     if indices.rank != data.rank:
         raise Mismatch(problem)
     for other in set(range(data.rank)) - {axis}:
-        data.facts.require(at_least(data.shape[other], indices.shape[other]), problem)
+        data.env.require(at_least(data.shape[other], indices.shape[other]), problem)
     return checked(indices, data.shape[axis])
 
 
@@ -86,11 +86,11 @@ def gather_nd(data: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     last = indices.axis(-1)
     problem = f"indices {sizes.show(indices.shape)} do not fit data {sizes.show(data.shape)}"
     options = range(1, data.rank - batch_dims + 1) if 0 <= batch_dims <= last else ()
-    depth = next((n for n in options if data.facts.decide(equal(indices.shape[-1], n), True)), 0)
+    depth = next((n for n in options if data.env.decide(equal(indices.shape[-1], n), True)), 0)
     if not depth:
         raise Mismatch(problem)
     for axis in range(batch_dims):
-        data.facts.require(equal(data.shape[axis], indices.shape[axis]), problem)
+        data.env.require(equal(data.shape[axis], indices.shape[axis]), problem)
     columns = [checked(column(indices, k), data.shape[batch_dims + k]) for k in range(depth)]
     return data.tracer.build(
         (*indices.shape[:last], *data.shape[batch_dims + depth :]),
@@ -109,10 +109,10 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int) -> Ten
     if not -indices.rank - 1 <= axis <= indices.rank or depth.size != 1:
         raise Mismatch(f"its axis {axis} or its depth does not fit {sizes.show(indices.shape)}")
     axis %= indices.rank + 1
-    facts = indices.facts
-    count = int(facts.value(depth.value).item()) if depth.dtype.kind == "f" else extents(depth)[0]
-    facts.require(at_least(count, 0), f"its depth {count} is negative")
-    facts.require(equal(values.size, 2), "it needs two values")
+    env = indices.env
+    count = int(env.value(depth.value).item()) if depth.dtype.kind == "f" else extents(depth)[0]
+    env.require(at_least(count, 0), f"its depth {count} is negative")
+    env.require(equal(values.size, 2), "it needs two values")
     values, hot = values.reshape(2), indices.cast(INT64).map(lambda i: where(i < 0, i + count, i))
 
     def element(*at: Size) -> Expr:
@@ -124,7 +124,7 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int) -> Ten
 def true_positions(mask: Tensor) -> Tensor:
     """The flat positions at which `mask` holds. Their number is a new symbol."""
     count = mask.cast(INT64).sum(range(mask.rank)).measured("count")
-    return mask.tracer.apply(Compact(count), mask)
+    return mask.tracer.apply(NonZero(count), mask)
 
 
 @operator("NonZero")

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.arithmetic.scans import running
 from onnxjit.frontend.ops.tensors.indexing import true_positions
 from onnxjit.frontend.ops.tensors.scattering import scatter
 from onnxjit.frontend.regions import repeat
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, elementwise, extents
 from onnxjit.ir import ordinals, sizes
 from onnxjit.ir.expr import Expr, apply, index, where
 from onnxjit.ir.guard import at_least
-from onnxjit.ir.sequential import Sort, Suppress
+from onnxjit.ir.sequential import NonMaxSuppression, Sort
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import INT32, INT64, STRING, Array, TensorType
 
-_MOST_ROOM = 4096  # a larger limit on boxes is taken to mean all of them
+_MAX_ROOM = 4096  # a larger limit on boxes is taken to mean all of them
 
 
 def sort_keys(x: Tensor) -> Tensor:
@@ -55,8 +55,8 @@ def top_k(x: Tensor, k: Tensor | int, *, axis: int, largest: int = 1) -> list[Te
     problem = f"cannot take {sizes.show(counts)} of {rows.shape[-1]} elements"
     if len(counts) != 1:
         raise Mismatch(problem)
-    x.facts.require(at_least(counts[0], 0), problem)
-    x.facts.require(at_least(rows.shape[-1], counts[0]), problem)
+    x.env.require(at_least(counts[0], 0), problem)
+    x.env.require(at_least(rows.shape[-1], counts[0]), problem)
     keys = sort_keys(rows)
     places = x.tracer.apply(Sort(counts[0]), keys.apply("not") if largest else keys)
     values = x.tracer.build(places.shape, lambda *at: rows[*at[:-1], places[at]])
@@ -125,8 +125,8 @@ def non_max_suppression(
         keys = elementwise(lambda key, s: where(s > least, key, ruled_out), keys, scores)
     most = (most or tracer.constant(0)).scalar("max_output_boxes_per_class").cast(INT64)
     most_overlap = (most_overlap or tracer.constant(0)).scalar("iou_threshold").cast(boxes.dtype)
-    room = max(int(most.known), 0) if most.known is not None and most.known <= _MOST_ROOM else count
-    taken = tracer.apply(Suppress(room), keys, corners, most_overlap, most)
+    room = max(int(most.known), 0) if most.known is not None and most.known <= _MAX_ROOM else count
+    taken = tracer.apply(NonMaxSuppression(room), keys, corners, most_overlap, most)
     places = true_positions(taken.map(lambda box: box >= 0))
     taken = taken.reshape(taken.size)
 

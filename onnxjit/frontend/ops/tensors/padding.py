@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.tensors.shapes import concat, strided
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Integers, Tensor, extents, numbers
 from onnxjit.ir.expr import Expr, apply, const, index
 from onnxjit.ir.guard import at_least
@@ -39,16 +39,16 @@ def pad_axis(
     value: Tensor | float | None = None,
 ) -> Tensor:
     """A negative amount crops."""
-    start, end = (0 if x.facts.decide(at_least(n, 0), True) else -n for n in (before, after))
+    start, end = (0 if x.env.decide(at_least(n, 0), True) else -n for n in (before, after))
     size = x.shape[axis] - start - end
-    if mode == "constant" and not x.facts.decide(at_least(size, 0), likely=True):
+    if mode == "constant" and not x.env.decide(at_least(size, 0), likely=True):
         length = x.shape[axis] + before + after  # all of it is border
-        x.facts.require(at_least(length, 0), f"axis {axis} has too little to crop")
+        x.env.require(at_least(length, 0), f"axis {axis} has too little to crop")
         shape = (*x.shape[:axis], length, *x.shape[axis + 1 :])
         return x.tracer.build(shape, lambda *_: _fill(x, value))
     low, high = before + start, after + end
     is_read = mode != "constant" and (low, high) != (0, 0)
-    x.facts.require(at_least(size, int(is_read)), f"axis {axis} has too little to pad")
+    x.env.require(at_least(size, int(is_read)), f"axis {axis} has too little to pad")
     inner = strided(x, {axis: (start, 1, size)}) if (start, end) != (0, 0) else x
 
     def border(first: Size, count: Size) -> Tensor:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.layers.windows import declared_windows
 from onnxjit.frontend.ops.tensors.indexing import checked, checked_along, column, flat
 from onnxjit.frontend.ops.tensors.shapes import new_shape
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Body, Tensor, elementwise
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, apply
@@ -78,7 +78,7 @@ def scatter_elements(
 def scatter_nd(
     data: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none"
 ) -> Tensor:
-    depth = data.facts.number(indices.shape[indices.axis(-1)])
+    depth = data.env.number(indices.shape[indices.axis(-1)])
     if depth > data.rank:
         raise Mismatch(
             f"indices {sizes.show(indices.shape)} do not fit data {sizes.show(data.shape)}"

@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Integers, Tensor, extents, numbers
 from onnxjit.frontend.tracer import Tracer
 from onnxjit.ir import sizes
@@ -31,19 +31,19 @@ def size_of(x: Tensor) -> Tensor:
 
 @operator("Reshape")
 def reshape(x: Tensor, shape: Integers, *, allowzero: int = 0) -> Tensor:
-    facts, asked = x.facts, extents(shape)
+    env, asked = x.env, extents(shape)
     problem = f"cannot reshape {sizes.show(x.shape)} to {sizes.show(asked)}"
     target: list[Size] = []
     open_axes = []
     for axis, size in enumerate(asked):
         copies = not allowzero and axis < x.rank and size != x.shape[axis]
         # A symbol that is 0 came from an empty tensor's shape, and means 0.
-        if copies and (size == 0 or (size not in x.shape and facts.decide(equal(size, 0), False))):
+        if copies and (size == 0 or (size not in x.shape and env.decide(equal(size, 0), False))):
             size = x.shape[axis]
-        elif facts.decide(equal(size, -1), likely=False):
+        elif env.decide(equal(size, -1), likely=False):
             open_axes.append(axis)
             size = 1
-        facts.require(at_least(size, 0), problem)
+        env.require(at_least(size, 0), problem)
         target.append(size)
     if len(open_axes) > 1:
         raise Mismatch(problem)
@@ -53,7 +53,7 @@ def reshape(x: Tensor, shape: Integers, *, allowzero: int = 0) -> Tensor:
         target[axis] = sizes.floor_divide(
             sizes.product((have - want).elements()), sizes.product((want - have).elements())
         )
-    facts.require(equal(sizes.product(target), x.size), problem)
+    env.require(equal(sizes.product(target), x.size), problem)
     return x.reshape(*target)
 
 
@@ -66,11 +66,11 @@ def flatten(x: Tensor, *, axis: int) -> Tensor:
 @operator("Squeeze")
 def squeeze(x: Tensor, axes: Integers | None = None) -> Tensor:
     if axes is None:
-        return x.reshape(*(size for size in x.shape if not x.facts.decide(equal(size, 1), False)))
+        return x.reshape(*(size for size in x.shape if not x.env.decide(equal(size, 1), False)))
     dropped = {x.axis(axis) for axis in numbers(axes)}
     for axis in dropped:
         problem = f"cannot squeeze axis {axis} of shape {sizes.show(x.shape)}"
-        x.facts.require(equal(x.shape[axis], 1), problem)
+        x.env.require(equal(x.shape[axis], 1), problem)
     return x.reshape(*(size for axis, size in enumerate(x.shape) if axis not in dropped))
 
 
@@ -117,7 +117,7 @@ def concat(*parts: Tensor, axis: int = 1) -> Tensor:
         if (part.dtype, part.rank) != (first.dtype, first.rank):
             raise Mismatch(problem)
         for other in set(range(first.rank)) - {axis}:
-            first.facts.require(equal(part.shape[other], first.shape[other]), problem)
+            first.env.require(equal(part.shape[other], first.shape[other]), problem)
     return first.tracer.apply(Concat(axis), *parts) if len(parts) > 1 else first
 
 
@@ -131,9 +131,9 @@ def split(x: Tensor, split: Integers | None = None, *, axis: int, outputs: int) 
     else:
         lengths = extents(split)
     problem = f"cannot split a size of {whole} into {sizes.show(lengths)}"
-    x.facts.require(equal(sum(lengths), whole), problem)
+    x.env.require(equal(sum(lengths), whole), problem)
     for length in lengths:
-        x.facts.require(at_least(length, 0), problem)
+        x.env.require(at_least(length, 0), problem)
     starts = itertools.accumulate([0, *lengths])
     return [strided(x, {axis: (start, 1, n)}) for start, n in zip(starts, lengths, strict=False)]
 
@@ -169,7 +169,7 @@ def _clamp(tracer: Tracer, bound: Size, size: Size, low: Size, high: Size) -> Si
         return high
     if isinstance(bound, int) and bound <= -_PAST_ANY_SIZE:
         bound = low
-    elif not tracer.facts.decide(at_least(bound, 0), likely=True):
+    elif not tracer.env.decide(at_least(bound, 0), likely=True):
         is_near = not isinstance(bound, int) or bound > -_PAST_LIKELY_SIZES
         bound = low + tracer.positive_part(bound + size - low, likely=is_near)
     is_near = not isinstance(bound, int) or bound < _PAST_LIKELY_SIZES
@@ -197,7 +197,7 @@ def flipped(x: Tensor, axis: int) -> Tensor:
 def new_shape(operand: Tensor) -> Shape:
     shape = extents(operand)
     for size in shape:
-        operand.facts.require(at_least(size, 0), f"{sizes.show(shape)} has a negative size")
+        operand.env.require(at_least(size, 0), f"{sizes.show(shape)} has a negative size")
     return tuple(shape)
 
 
@@ -239,5 +239,5 @@ def _image(x: Tensor, blocksize: int, axes: list[int], multiple: int) -> Shape:
     if x.rank != 4 or blocksize < 1:
         raise Mismatch(problem)
     for axis in axes:
-        x.facts.require(equal(x.shape[axis] % multiple, 0), problem)
+        x.env.require(equal(x.shape[axis] % multiple, 0), problem)
     return x.shape

@@ -10,9 +10,9 @@ import numpy as np
 
 from onnxjit.errors import ModelError
 from onnxjit.frontend import patterns
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.protos import MICROSOFT
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir import sizes
 from onnxjit.ir.guard import equal
@@ -39,7 +39,7 @@ def _each(name: str, function: Callable[..., object], dtype: DType, *operands: T
 
 def _pieces(x: Tensor, cut: Callable[[str], list[str]], pad: str) -> Tensor:
     """Each string's pieces along a new last axis."""
-    rows = x.tracer.apply(Split(cut, pad, x.facts.fresh("pieces")), _texts(x))
+    rows = x.tracer.apply(Split(cut, pad, x.env.fresh("pieces")), _texts(x))
     return rows.reshape(*x.shape, rows.shape[1])
 
 
@@ -67,7 +67,7 @@ def normalize(
     change = {"LOWER": str.lower, "UPPER": str.upper}.get(case_change_action, str)
     if not stopwords:
         return x.tracer.apply(Recase(change), _texts(x))
-    x.facts.require(equal(x.size, x.shape[x.axis(-1)]), "it takes stop words out of one row only")
+    x.env.require(equal(x.size, x.shape[x.axis(-1)]), "it takes stop words out of one row only")
     fold = str if is_case_sensitive else str.lower
     stops = set(map(fold, stopwords))
 
@@ -75,7 +75,7 @@ def normalize(
         left = [change(word) for word in words.flat if fold(word) not in stops]
         return np.array(left or [""], STRING).reshape(*words.shape[:-1], -1)
 
-    kind = TensorType(STRING, (*x.shape[:-1], sizes.of(x.facts.fresh("words"))))
+    kind = TensorType(STRING, (*x.shape[:-1], sizes.of(x.env.fresh("words"))))
     return x.tracer.host("drop stop words", kept, [_texts(x)], kind)[0]
 
 

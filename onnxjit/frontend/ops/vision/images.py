@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from onnxjit.errors import InputError, UnsupportedError
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.layers.windows import windows
 from onnxjit.frontend.ops.tensors.indexing import flat
 from onnxjit.frontend.ops.tensors.shapes import new_shape
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, numbers
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, const, index, where
@@ -38,7 +38,7 @@ def decode_image(x: Tensor, *, pixel_format: str) -> Tensor:
             raise InputError(f"{label}: its input is not a readable image: {error}.") from None
         return pixels[..., :: -1 if pixel_format == "BGR" else 1].copy()
 
-    height, width = (sizes.of(x.facts.fresh(name)) for name in ("height", "width"))
+    height, width = (sizes.of(x.env.fresh(name)) for name in ("height", "width"))
     kind = TensorType(np.dtype(np.uint8), (height, width, 1 if grey else 3))
     return x.tracer.host("decode an image", decode, [x], kind)[0]
 
@@ -59,7 +59,7 @@ def columns_to_image(
     sliding = windows(x.tracer.constant(0).expand(shape), block, attributes)
     grid = tuple(window.outputs(side) for window, side in zip(sliding, sides, strict=True))
     x.require_shape((shape[0], shape[1] * taps, sizes.product(grid)), "input")
-    x.facts.require(at_least(x.shape[2], 1), "it has no blocks")
+    x.env.require(at_least(x.shape[2], 1), "it has no blocks")
 
     def term(n: Size, c: Size, *at: Size) -> Expr:
         tap, lands, blocks = at[len(sides) :], const(True, BOOL), []

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.arithmetic.casts import saturated
 from onnxjit.frontend.ops.tensors.shapes import new_shape
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, apply, const, index, where
@@ -93,7 +93,7 @@ def resize(
     if shape is not None and shape.size != 0:
         stretches = _to_shape(x, axes, new_shape(shape), attributes.get("keep_aspect_ratio_policy"))
     elif scales is not None:
-        stretches = _by_scales(x, axes, x.facts.value(scales.value).ravel().tolist())
+        stretches = _by_scales(x, axes, x.env.value(scales.value).ravel().tolist())
         # Against the text, PyTorch and onnxruntime both copy an image that gains no pixel.
         may_copy = mode in ("nearest", "linear") and not (crops or attributes.get("antialias"))
         if may_copy and _keeps_shape(x, stretches):
@@ -101,15 +101,15 @@ def resize(
     else:
         raise Mismatch("it needs scales or sizes")
     if crops:
-        bounds = [] if roi is None else x.facts.value(roi.value).ravel().tolist()
+        bounds = [] if roi is None else x.env.value(roi.value).ravel().tolist()
         if len(bounds) != 2 * len(axes):
             raise Mismatch(f"its roi has {len(bounds)} numbers for {len(axes)} axes")
         regions = zip(stretches, zip(bounds, bounds[len(axes) :], strict=False), strict=True)
         stretches = [replace(s, region=region) for s, region in regions]
     stretches = [s for s in stretches if not _is_identity(x, s)]
     for stretch in stretches:
-        if not x.facts.decide(at_least(stretch.old, 1), likely=True):
-            x.facts.require(at_least(0, stretch.new), f"axis {stretch.axis} is empty")
+        if not x.env.decide(at_least(stretch.old, 1), likely=True):
+            x.env.require(at_least(0, stretch.new), f"axis {stretch.axis} is empty")
             new = {s.axis: s.new for s in stretches}
             empty = (new.get(axis, size) for axis, size in enumerate(x.shape))
             return x.tracer.build(empty, lambda *_: const(0, x.dtype))
@@ -144,14 +144,14 @@ def _scaled(x: Tensor, size: Size, ratio: Fraction) -> Size:
     """`floor(size * scale)` in float32, where 10 * 0.7 reaches 7 but 100 * 1.05 stays below 105."""
     scale, (top, bottom) = np.float32(ratio), ratio.as_integer_ratio()
     may_fall_short = Fraction(float(scale)) < ratio * (1 - _MIN_HALF_ULP)
-    if may_fall_short and x.facts.decide(equal(size % bottom, 0), likely=False):
-        return math.floor(np.float32(x.facts.number(size)) * scale)
+    if may_fall_short and x.env.decide(equal(size % bottom, 0), likely=False):
+        return math.floor(np.float32(x.env.number(size)) * scale)
     return size * top // bottom
 
 
 def _keeps_shape(x: Tensor, stretches: list[_Stretch]) -> bool:
     return all(s.top // s.bottom == 1 for s in stretches) and all(
-        x.facts.decide(equal(s.new, s.old), likely=False) for s in stretches
+        x.env.decide(equal(s.new, s.old), likely=False) for s in stretches
     )
 
 
@@ -165,7 +165,7 @@ def _to_shape(
         return list(map(_Stretch, axes, olds, shape, shape, olds))
     top, bottom = shape[0], olds[0]
     for new, old in zip(shape, olds, strict=True):
-        if x.facts.decide(at_least(new * bottom, top * old), True) == (policy == "not_smaller"):
+        if x.env.decide(at_least(new * bottom, top * old), True) == (policy == "not_smaller"):
             top, bottom = new, old
     rounded = ((2 * old * top + bottom) // (2 * bottom) for old in olds)
     return [_Stretch(*row, top, bottom) for row in zip(axes, olds, rounded, strict=True)]
@@ -175,7 +175,7 @@ def _is_identity(x: Tensor, stretch: _Stretch) -> bool:
     if stretch.region != (0, 1):
         return False
     if stretch.axis < 2 and stretch.top != stretch.bottom:  # batch and channels seldom change
-        return x.facts.decide(equal(stretch.top, stretch.bottom), likely=x.rank > 2)
+        return x.env.decide(equal(stretch.top, stretch.bottom), likely=x.rank > 2)
     return stretch.top == stretch.bottom
 
 
@@ -209,7 +209,7 @@ def _interpolate(
 ) -> Tensor:
     tracer, axis, shrink = x.tracer, stretch.axis, 1.0
     if attributes.get("antialias"):  # the filter widens by as much as the axis shrinks
-        shrink = min(x.facts.number(stretch.top) / x.facts.number(stretch.bottom), 1) or 1
+        shrink = min(x.env.number(stretch.top) / x.env.number(stretch.bottom), 1) or 1
     reach = math.ceil((1 if mode == "linear" else 2) / shrink)
 
     def tap(place: Size, k: Size) -> Expr:

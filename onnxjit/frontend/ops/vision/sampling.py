@@ -7,12 +7,12 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from onnxjit.frontend.facts import Mismatch
 from onnxjit.frontend.ops.arithmetic.casts import saturated
 from onnxjit.frontend.ops.arithmetic.linear import matmul
 from onnxjit.frontend.ops.layers.windows import windows
 from onnxjit.frontend.ops.tensors.indexing import checked, column
 from onnxjit.frontend.registry import operator
+from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, apply, const, index, where
@@ -33,7 +33,7 @@ class _Taps(NamedTuple):
 def _taps(
     points: Tensor, size: Size, count: int, padding: str = "zeros", aligned: int = 0
 ) -> _Taps:
-    points.facts.require(at_least(size, 1), "its image is empty")
+    points.env.require(at_least(size, 1), "its image is empty")
 
     def pixel(*at: Size) -> Expr:
         point = points[at[:-1]]
@@ -106,14 +106,14 @@ def deformable_conv(
     tracer, problem = x.tracer, f"weights {sizes.show(w.shape)} do not fit {sizes.show(x.shape)}"
     if w.rank != x.rank or x.rank < 3 or min(group, offset_group) < 1:
         raise Mismatch(problem)
-    filters, depth, *kernel = map(x.facts.number, w.shape)
+    filters, depth, *kernel = map(x.env.number, w.shape)
     sliding, (images, channels), count = (
         windows(x, kernel, attributes),
         x.shape[:2],
         math.prod(kernel),
     )
     for rest in channels - depth * group, filters % group, channels % offset_group:
-        x.facts.require(equal(rest, 0), problem)
+        x.env.require(equal(rest, 0), problem)
     out = tuple(v.outputs(size) for v, size in zip(sliding, x.shape[2:], strict=True))
     offsets.require_shape((images, offset_group * count * len(out), *out), "offset")
     mask = mask or tracer.constant(1, x.dtype).expand((images, offset_group * count, *out))

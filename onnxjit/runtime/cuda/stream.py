@@ -10,7 +10,7 @@ from onnxjit.ir.types import Array
 from onnxjit.runtime.cuda.arrays import DeviceArray
 from onnxjit.runtime.cuda.device import Device, Memory
 
-MOST_PINNED = 1 << 27  # bytes; larger arrays go through the driver's own staging
+MAX_PINNED = 1 << 27  # bytes; larger arrays go through the driver's own staging
 
 
 class Lane:
@@ -31,7 +31,7 @@ class Lane:
         if self.arena.size < arena:
             self.arena = Memory(0, 0)  # the card may not hold both
             self.arena = self.device.allocate(arena)
-        if self._pinned.size < staging <= MOST_PINNED:
+        if self._pinned.size < staging <= MAX_PINNED:
             self._pinned = self.device.allocate_pinned(staging)
         self._answer[0] = self._staged = 0
 

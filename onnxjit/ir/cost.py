@@ -5,7 +5,7 @@ from __future__ import annotations
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.graph import Node
 from onnxjit.ir.jumps import Move
-from onnxjit.ir.loops import Map, Reduce, Rows
+from onnxjit.ir.loops import Map, Reduce, RowwiseFusion
 from onnxjit.ir.matmul import MatMul, Product
 from onnxjit.ir.scalars import SCALARS
 from onnxjit.ir.sizes import Size
@@ -14,7 +14,7 @@ from onnxjit.ir.sizes import Size
 def flops(node: Node) -> Size:
     """Two for each term of a product, and one for each float operation of a loop."""
     op = node.op
-    if isinstance(op, Rows):
+    if isinstance(op, RowwiseFusion):
         return sum(map(flops, op.stages.nodes))
     if isinstance(op, Product):
         weights = node.inputs[1].shape

@@ -28,7 +28,7 @@ class Mismatch(Exception):
     """An operator's inputs or attributes do not fit together."""
 
 
-class Facts:
+class ShapeEnv:
     def __init__(
         self,
         serials: Iterator[int],

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.convolutions.depthwise import depthwise_launch, is_depthwise
 from onnxjit.codegen.cpu.convolutions.direct import direct_launch
-from onnxjit.codegen.cpu.convolutions.indirection import Listing
+from onnxjit.codegen.cpu.convolutions.indirection import Indirection
 from onnxjit.codegen.cpu.convolutions.winograd import WinogradWriter, patch_side
 from onnxjit.codegen.cpu.loops.lanes import VOCABULARY
 from onnxjit.codegen.source import Source
@@ -117,7 +117,7 @@ def test_sums_longer_than_a_chunk(inputs):
 
 def taps_and_depth(node):
     source = Source(VOCABULARY, {})
-    listing = Listing(node, source, source.view(node.inputs[0]))
+    listing = Indirection(node, source, source.view(node.inputs[0]))
     return listing.taps, listing.depth
 
 

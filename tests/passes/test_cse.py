@@ -1,6 +1,6 @@
 import numpy as np
 
-from onnxjit.passes.duplicates import remove_duplicates
+from onnxjit.passes.cse import eliminate_common_subexpressions
 from tests.support.models import normal, parse
 from tests.support.passes import after, assert_prints, kinds
 
@@ -9,7 +9,11 @@ MODEL = "(float[N] x) => (y) { p = Div(x, a) q = Div(x, b) y = Max(p, q) }"
 
 def test_equal_nodes_on_equal_constants_merge():
     assert_prints(
-        after(remove_duplicates, parse(MODEL, a=np.float32(2), b=np.float32(2)), normal(3)),
+        after(
+            eliminate_common_subexpressions,
+            parse(MODEL, a=np.float32(2), b=np.float32(2)),
+            normal(3),
+        ),
         """
         graph(%0: float32[N]):
           %1: float32[N] = map { %0[i0] / <2.0> }
@@ -21,4 +25,4 @@ def test_equal_nodes_on_equal_constants_merge():
 
 def test_the_two_zeros_differ():
     model = parse(MODEL, a=np.float32(0.0), b=np.float32(-0.0))
-    assert kinds(after(remove_duplicates, model, normal(3))) == ["Map"] * 3
+    assert kinds(after(eliminate_common_subexpressions, model, normal(3))) == ["Map"] * 3

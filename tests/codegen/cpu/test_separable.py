@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import onnxjit
-from onnxjit.codegen.cpu.convolutions.separable import Chain, with_chains
-from onnxjit.codegen.cpu.convolutions.separable_writer import LinesWriter
+from onnxjit.codegen.cpu.convolutions.separable import FusedSeparable, fuse_separable
+from onnxjit.codegen.cpu.convolutions.separable_writer import SeparableWriter
 from onnxjit.ir.conv import Window
 from tests.support.effort import examples
 from tests.support.launches import run_launches
@@ -75,10 +75,12 @@ WINDOWS = st.builds(
 def test_any_share_of_the_lines_on_guarded_buffers(windows, first, ends, inner, batch, width):
     rest = "y = Conv(d, last)" if ends or first == "nothing" else "y = Neg(d)"
     graph = optimized(block(windows, first, rest, inner=inner, shape=[batch, 24, 51, width]))
-    (node,) = (n for n in with_chains(graph.nodes, graph.outputs, 1) if isinstance(n.op, Chain))
+    (node,) = (
+        n for n in fuse_separable(graph.nodes, graph.outputs, 1) if isinstance(n.op, FusedSeparable)
+    )
     x = normal(*node.inputs[0].shape)
     (want,) = node.op.evaluate({}, x, *(value.read({}) for value in node.inputs[1:]))
-    launch = LinesWriter(node, {}).launch()
+    launch = SeparableWriter(node, {}).launch()
     for pieces in 1, 4, 1000:
         (got,) = run_launches(node, [launch], x, pieces=pieces)
         np.testing.assert_allclose(got, want, atol=3e-5)

@@ -18,7 +18,7 @@ from onnxjit.passes.dead_code import remove_dead_code
 from onnxjit.passes.rewriting import Producers, rewrite
 
 
-def fold_channel_scales(graph: Graph) -> Graph:
+def fold_batchnorm(graph: Graph) -> Graph:
     users, results = graph.users(), set(graph.outputs)
     products = (node.output for node in graph.nodes if isinstance(node.op, Product))
     private = {value for value in products if len(users[value]) == 1 and value not in results}

@@ -26,7 +26,7 @@ def every_strategy(model):
     shared, x = shared_settings(node), node.inputs[0]
     walks = Walks(node.op, shared, x.shape[0])
     launches = [walks.trees_in_step(), walks.paths_in_turn(), walks.rows_in_step()]
-    if node.op.ranks:
+    if node.op.bins:
         sweeps = Sweeps(node.op, shared, x.shape[0])
         launches += filter(None, [sweeps.rows_in_lanes(), sweeps.trees_in_lanes()])
     return node, launches
@@ -72,13 +72,13 @@ def test_every_mode_at_every_threshold(dtype, seed, sizes, rows, targets, vector
 
 @DTYPES
 @examples(25)
-@given(seed=st.integers(0, 2**32), cuts=st.sampled_from([2, 15, 16, 63, 64, 255, 256]))
-def test_nan_that_goes_where_a_number_would(dtype, seed, cuts):
+@given(seed=st.integers(0, 2**32), count=st.sampled_from([2, 15, 16, 63, 64, 255, 256]))
+def test_nan_that_goes_where_a_number_would(dtype, seed, count):
     """LightGBM sends NaN where zero goes, on features that had none in training."""
     rng = np.random.default_rng(seed)
-    values = rng.permutation([*forests.AWKWARD, *rng.standard_normal(cuts)])[:cuts].tolist()
+    values = rng.permutation([*forests.AWKWARD, *rng.standard_normal(count)])[:count].tolist()
     number, votes, trees = rng.choice(values), voter(rng, [0]), []
-    for value, mode in zip(values, rng.choice(ORDERED, cuts).tolist(), strict=True):
+    for value, mode in zip(values, rng.choice(ORDERED, count).tolist(), strict=True):
         nan_true = bool(forests.TESTS[mode](number, value))
         leaves = forests.Leaf(votes()), forests.Leaf(votes())
         trees.append(forests.Branch(0, mode, value, nan_true, *leaves))

@@ -3,7 +3,7 @@
     %1: float32[N, 1] = reduce add over [8] { %0[i0, i2] }
     %2: float32[N, 8] = map { %0[i0, i1] / %1[i0, 0] }
 
-    %2: float32[N, 8] = rows(%0) over [N]
+    %2: float32[N, 8] = rowwise_fusion(%0) over [N]
       stages: graph(%0: float32[N, 8]): the same two loops
 
 The values between the loops then need only a block of rows, which stays in cache.
@@ -16,17 +16,17 @@ from collections.abc import Iterator
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.builder import merged_origins
 from onnxjit.ir.graph import Constant, Graph, Literal, Node, Value
-from onnxjit.ir.loops import Map, Reduce, Rows
+from onnxjit.ir.loops import Map, Reduce, RowwiseFusion
 from onnxjit.ir.matmul import MatMul
 from onnxjit.ir.sizes import Axis, Shape
 from onnxjit.passes.rewriting import body_of, is_aligned
 
-MOST_STAGES = 8
-MOST_WEIGHT_BYTES = 1 << 17  # of a product that joins, since every block reads them again
-MOST_ROW_WORK = 1 << 15  # elements; a longer row leaves the cache and divides badly among threads
+MAX_STAGES = 8
+MAX_WEIGHT_BYTES = 1 << 17  # of a product that joins, since every block reads them again
+MAX_ROW_WORK = 1 << 15  # elements; a longer row leaves the cache and divides badly among threads
 
 
-def fuse_rows(graph: Graph) -> Graph:
+def fuse_rowwise(graph: Graph) -> Graph:
     users, results = graph.users(), set(graph.outputs)
     nodes = []
     for group, rank in _groups(graph):
@@ -38,7 +38,7 @@ def fuse_rows(graph: Graph) -> Graph:
         inputs = {value: Value(value.type) for value in read if value not in made}
         outputs = tuple(v for v in made if v in results or not set(users[v]) <= set(group))
         stages = tuple(node.reading(inputs) for node in group)
-        op = Rows(rank, Graph(tuple(inputs.values()), stages, outputs))
+        op = RowwiseFusion(rank, Graph(tuple(inputs.values()), stages, outputs))
         nodes.append(Node(op, tuple(inputs), outputs, merged_origins(*group)))
     return graph.with_nodes(nodes)
 
@@ -47,7 +47,7 @@ def _groups(graph: Graph) -> Iterator[tuple[list[Node], int]]:
     group: list[Node] = []
     rank = 0
     for node in graph.nodes:
-        joint = _shared_rank([*group, node]) if 0 < len(group) < MOST_STAGES else 0
+        joint = _shared_rank([*group, node]) if 0 < len(group) < MAX_STAGES else 0
         if group and not joint:
             yield group, rank
             group = []
@@ -96,11 +96,11 @@ def _may_join(node: Node) -> bool:
         a, b = node.inputs[:2]
         if len(b.shape) > 2:  # as in attention
             return a.shape[:-1] == node.output.shape[:-1]
-        return isinstance(b, Constant) and b.array.nbytes <= MOST_WEIGHT_BYTES and len(a.shape) == 2
+        return isinstance(b, Constant) and b.array.nbytes <= MAX_WEIGHT_BYTES and len(a.shape) == 2
     return isinstance(node.op, Map | Reduce) and not node.has_strings
 
 
 def _is_short(row: Shape) -> bool:
     """A single open size is taken for the width of a row, and anything more for an image."""
     work = sizes.product(row)
-    return work <= MOST_ROW_WORK if isinstance(work, int) else work in row
+    return work <= MAX_ROW_WORK if isinstance(work, int) else work in row

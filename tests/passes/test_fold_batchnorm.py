@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import onnxjit
-from onnxjit.passes.channel_scales import fold_channel_scales
+from onnxjit.passes.fold_batchnorm import fold_batchnorm
 from tests.support.models import normal, parse
 from tests.support.passes import after, kinds
 
@@ -12,7 +12,7 @@ LAYERS = "c = Conv(x, w) n = Mul(c, scale) d = Conv(n, w) y = Div(d, scale)"
 
 def folded(outputs):
     model = parse(f"(float[N, 4, 9] x) => ({outputs}) {{ {LAYERS} }}", **WEIGHTS)
-    return after(fold_channel_scales, model, normal(2, 4, 9), rtol=1e-5, atol=1e-5)
+    return after(fold_batchnorm, model, normal(2, 4, 9), rtol=1e-5, atol=1e-5)
 
 
 def test_each_scale_folds_into_the_product_before_it():

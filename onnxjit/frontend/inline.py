@@ -9,7 +9,7 @@ from onnxjit.errors import ModelError
 from onnxjit.frontend.model import OnnxGraph, OnnxNode
 
 
-def splice(graph: OnnxGraph, call: OnnxNode, inputs: Sequence[str]) -> list[OnnxNode]:
+def inline(graph: OnnxGraph, call: OnnxNode, inputs: Sequence[str]) -> list[OnnxNode]:
     """Nodes that compute the call's outputs from `inputs`, under names that nothing else has."""
     if len(inputs) > len(graph.inputs) or any(call.outputs[len(graph.outputs) :]):
         raise ModelError(f"{call.label} has more inputs or outputs than the graph that it calls.")

@@ -1,11 +1,11 @@
-"""Replaces thresholds by their ranks, so that inputs become bytes and 64 rows fit one register.
+"""Bins each input between its thresholds, so that it becomes a byte and 64 rows fit a register.
 
     x[3] > 0.5,  x[3] > 1.5           byte[0] >= 1,  byte[0] >= 2
     x[7] in {1, 4}                    byte[1] & 0b11 >= 1
 
-Each reading of a feature gets a byte column for every 255 cuts, and a feature gets one for every 8
-members of its sets. Only forests of small or symmetric trees are ranked: other deep trees are
-walked, and a walk reads too few of their thresholds to repay it.
+Each reading of a feature gets a byte column for every 255 thresholds, and a feature gets one for
+every 8 members of its sets. Only forests of small or symmetric trees are binned: other deep trees
+are walked, and a walk reads too few of their thresholds to repay it.
 """
 
 from __future__ import annotations
@@ -15,7 +15,15 @@ import dataclasses
 import numpy as np
 
 from onnxjit.ir import ordinals
-from onnxjit.ir.forest import MAX_BYTE_LEAVES, PLANE_BITS, RANK_CUTS, Cuts, Forest, Ranks, Trees
+from onnxjit.ir.forest import (
+    MAX_BYTE_LEAVES,
+    MAX_EDGES,
+    PLANE_BITS,
+    Bins,
+    Forest,
+    Thresholds,
+    Trees,
+)
 from onnxjit.ir.graph import Graph, Node
 from onnxjit.ir.readings import readings
 from onnxjit.ir.types import Array
@@ -23,13 +31,13 @@ from onnxjit.passes.rewriting import Producers, rewrite
 from onnxjit.passes.thresholds.symmetry import symmetry
 
 
-def rank_thresholds(graph: Graph) -> Graph:
-    return rewrite(graph, _rank)
+def bin_thresholds(graph: Graph) -> Graph:
+    return rewrite(graph, _bin)
 
 
-def _rank(node: Node, _: Producers) -> list[Node] | None:
+def _bin(node: Node, _: Producers) -> list[Node] | None:
     forest = node.op
-    if not isinstance(forest, Forest) or not isinstance(forest.tests, Cuts):
+    if not isinstance(forest, Forest) or not isinstance(forest.tests, Thresholds):
         return None
     is_tested = np.ones(len(forest.trees.feature), bool)
     if levels := symmetry(forest.trees, forest.tests):
@@ -37,8 +45,8 @@ def _rank(node: Node, _: Producers) -> list[Node] | None:
         is_tested[levels.nodes[levels.nodes >= 0]] = True
     elif not _has_small_trees(forest):
         return None
-    ranks = _ranks(forest.trees, forest.tests, is_tested)
-    return [dataclasses.replace(node, op=dataclasses.replace(forest, ranks=ranks, symmetry=levels))]
+    bins = _bins(forest.trees, forest.tests, is_tested)
+    return [dataclasses.replace(node, op=dataclasses.replace(forest, bins=bins, symmetry=levels))]
 
 
 def _has_small_trees(forest: Forest) -> bool:
@@ -48,15 +56,15 @@ def _has_small_trees(forest: Forest) -> bool:
     return forest.leaf_counts(MAX_BYTE_LEAVES + 1)[roots].max() <= MAX_BYTE_LEAVES
 
 
-def _ranks(trees: Trees, tests: Cuts, is_tested: Array) -> Ranks:
+def _bins(trees: Trees, tests: Thresholds, is_tested: Array) -> Bins:
     nan, is_set = ordinals.infinity(tests.dtype) + 1, tests.is_set()
 
     plain = np.flatnonzero(is_tested & ~is_set)
-    cut = tests.cut[plain]
-    read = readings(trees.feature[plain], cut, trees.nan_right[plain], tests.dtype)
-    reading, rank_column, rank = _pack(read.of_cut, cut, RANK_CUTS)
-    cuts = np.full((len(reading), RANK_CUTS), nan)
-    cuts[rank_column, rank] = cut
+    threshold = tests.threshold[plain]
+    read = readings(trees.feature[plain], threshold, trees.nan_right[plain], tests.dtype)
+    reading, bin_column, place = _pack(read.of_threshold, threshold, MAX_EDGES)
+    edges = np.full((len(reading), MAX_EDGES), nan)
+    edges[bin_column, place] = threshold
 
     with_nan = np.flatnonzero(is_tested & is_set & trees.nan_right)  # NaN is then one more member
     kept = is_tested[tests.owner]
@@ -74,16 +82,16 @@ def _ranks(trees: Trees, tests: Cuts, is_tested: Array) -> Ranks:
 
     term_node = np.concatenate([plain, pairs[:, 0]])
     order = np.argsort(term_node, kind="stable")
-    return Ranks(
-        rank_feature=read.feature[reading],
-        rank_nan_key=read.nan_key[reading],
-        rank_cuts=cuts,
+    return Bins(
+        bin_feature=read.feature[reading],
+        bin_nan_key=read.nan_key[reading],
+        bin_edges=edges,
         plane_feature=plane_feature,
         plane_bounds=bounds,
         term_node=term_node[order],
-        term_column=np.concatenate([rank_column, len(reading) + pairs[:, 1]])[order],
+        term_column=np.concatenate([bin_column, len(reading) + pairs[:, 1]])[order],
         term_mask=np.concatenate([np.full(len(plain), 0xFF), masks])[order],
-        term_least=np.concatenate([rank + 1, np.ones(len(pairs), np.int64)])[order],
+        term_least=np.concatenate([place + 1, np.ones(len(pairs), np.int64)])[order],
     )
 
 

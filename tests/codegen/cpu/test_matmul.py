@@ -98,7 +98,7 @@ def test_a_small_network_skips_zeros_within_its_one_kernel():
         "(float[N, 20] x) => (y) { a = MatMul(x, w) b = Relu(a) y = MatMul(b, v) }", w=w, v=v
     )
     ((launch,),) = steps(*optimized(model).nodes, {})
-    assert any("MOST_NONZERO" in kernel.source for kernel in launch.kernels) == machine.AVX2
+    assert any("MAX_NONZERO" in kernel.source for kernel in launch.kernels) == machine.AVX2
     for rows in 1, 47, 200:
         x = normal(rows, 20)
         want = np.maximum(x.astype(float) @ w, 0) @ v
