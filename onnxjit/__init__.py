@@ -9,8 +9,8 @@ from onnxjit.compiler import compile
 from onnxjit.errors import DeviceError, InputError, ModelError, OnnxJitError, UnsupportedError
 from onnxjit.estimators import from_estimator, to_onnx
 from onnxjit.frontend.custom import custom_op
+from onnxjit.function.callable import Function
 from onnxjit.packages import Package, load_package
-from onnxjit.runtime.function import Function
 from onnxjit.session import InferenceSession, SessionOptions
 from onnxjit.version import __version__ as __version__
 

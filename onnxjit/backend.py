@@ -13,7 +13,7 @@ from onnx.backend.base import BackendRep
 
 from onnxjit.compiler import compile
 from onnxjit.errors import DeviceError
-from onnxjit.runtime.function import Function
+from onnxjit.function.callable import Function
 from onnxjit.runtime.outputs import listed, outputs_type
 from onnxjit.scores import Scores
 

@@ -12,6 +12,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
+from onnxjit.codegen.cpu import jit as cpu_jit
+from onnxjit.codegen.cpu.segment import CpuOptions
 from onnxjit.errors import DeviceError, InputError, ModelError, UnsupportedError
 from onnxjit.frontend import registry
 from onnxjit.frontend.boxes import boxes
@@ -19,16 +21,15 @@ from onnxjit.frontend.categories import encodes_inputs
 from onnxjit.frontend.entry import Shapes, entry, input_ports, plain_shapes
 from onnxjit.frontend.load import ModelSource, load, with_every_import
 from onnxjit.frontend.model import Model
+from onnxjit.function.callable import Function, Origin
 from onnxjit.ir.forest import Forest
-from onnxjit.ir.graph import Graph, Value, symbols
+from onnxjit.ir.graph import Graph, Value
 from onnxjit.ir.types import UNKNOWN, TensorType
-from onnxjit.passes.pipeline import optimize
+from onnxjit.jit import Jit
 from onnxjit.ports import Port
-from onnxjit.runtime.cpu.engine import CpuEngine
+from onnxjit.runtime.backend import Backend, Compiler
 from onnxjit.runtime.cpu.threads import MAX_THREADS
-from onnxjit.runtime.engine import Engine, Optimizer
-from onnxjit.runtime.function import Function, Origin
-from onnxjit.runtime.program import Specializer
+from onnxjit.runtime.program import Variants
 from onnxjit.support.compiling import compiling
 from onnxjit.support.recent import remember
 from onnxjit.support.resources import available_cores
@@ -70,6 +71,8 @@ def compile(
 
 
 class Options(NamedTuple):
+    """The arguments of `compile`, besides the model."""
+
     device: str = "cpu"
     threads: int | None = None
     shapes: Shapes | None = None
@@ -83,26 +86,22 @@ class Options(NamedTuple):
 def build(model: Model, options: Options) -> Function:
     device, threads, shapes, outputs, precision, cache, columns = options = _checked(options)
     strict = precision == "strict"
-    optimizer = functools.partial(optimize, strict=strict)
     threads = threads or min(available_cores(), MAX_THREADS)
-    cpu = functools.partial(CpuEngine, optimizer, strict, threads, cache)
-    engine, function = (cpu(), Function) if device == "cpu" else _gpu(device, optimizer, cpu, cache)
+    backend, function = (Backend, Function) if device == "cpu" else _gpu(device)
 
     inputs = input_ports(model, shapes or {})
     schema = _schema(model, inputs, columns)
     fragment = entry(model, inputs, outputs, strict)
-    graph, guard = fragment.lower()
-    graph = optimizer(graph, symbols(*graph.inputs))
-    specializer = Specializer(fragment.lower, engine)
-    specializer.add(graph, guard)
+    jit = Jit(fragment, CpuOptions(cpu_jit.host_target(), threads, strict, cache), device != "cpu")
+    graph, executable = jit.likeliest()
+    variants = Variants(backend(jit, threads))
+    variants.add(executable)
     results = (_port(model, *pair) for pair in zip(fragment.outputs, graph.outputs, strict=True))
     origin = Origin(
         functools.partial(boxes, model.graph), lambda: (unpickle, pickled(model, options))
     )
     ports = inputs, tuple(results)
-    return function(
-        specializer, *ports, model.metadata, schema, _forest_inputs(graph, inputs), origin
-    )
+    return function(variants, *ports, model.metadata, schema, _forest_inputs(graph, inputs), origin)
 
 
 def pickled(model: Model, options: Options) -> tuple[int, dict[str, Any]]:
@@ -133,15 +132,14 @@ def unpickle(version: int, contents: dict[str, Any]) -> Function:
         return remember(_unpickled, key, function, MAX_UNPICKLED)
 
 
-def _gpu(
-    device: str, optimizer: Optimizer, cpu: Callable[[], Engine], cache: bool
-) -> tuple[Engine, type[Function]]:
+def _gpu(device: str) -> tuple[Callable[[Compiler, int], Backend], type[Function]]:
     """Imported only now, since numba.cuda is slow to load and may be missing."""
-    from onnxjit.runtime.cuda.engine import GpuEngine, open_device
-    from onnxjit.runtime.cuda.function import GpuFunction
+    from onnxjit.gpu import open_device
+    from onnxjit.gpu.function import GpuFunction
+    from onnxjit.runtime.cuda.backend import GpuBackend
 
     number = int(device.partition(":")[2] or 0)
-    return GpuEngine(open_device(number), optimizer, cpu, cache), GpuFunction
+    return functools.partial(GpuBackend, device=open_device(number)), GpuFunction
 
 
 def _checked(options: Options) -> Options:

@@ -10,11 +10,10 @@ import onnxjit
 from bench import compare, cpu, energy, frames, prediction, scaling, synthetic, tabular, workloads
 from bench.agreement import disagreement, disagreement_in_scores
 from bench.engines import ENGINES, Engine, Setting
-from bench.prediction import Step, Way
+from bench.prediction import Share, Step
 from bench.report import markdown
 from bench.results import Absence, Latency, Results, Row
 from bench.worker import Service
-from onnxjit.runtime.cpu.sharing import MIN_SHARE
 
 
 def made_up(ours, **peers):
@@ -72,8 +71,9 @@ def test_two_runs_are_compared_by_their_leads(tmp_path, capsys):
 
 
 def test_a_prediction_follows_the_busiest_thread():
-    small, large = Way(100, 1, 1, MIN_SHARE), Way(3, 1, 1, 1000 * MIN_SHARE)
-    steps = [Step((small,), 1e-6), Step((large,), 9e-6)]
+    small = Step(lambda threads: Share(100, 1, 1, 100), 1e-6)
+    large = Step(lambda threads: Share(3, 1000, min(threads, 3), -(-3 // threads)), 9e-6)
+    steps = [small, large]
     assert [step.on(2, barrier=1e-7) for step in steps] == pytest.approx([1e-6, 6.2e-6])
     assert scaling.cells(2, steps, 1e-7, 9e-6) == ["2", "measured", "9.00", "1.11", "56%", "-20%"]
     assert scaling.cells(1024, steps, 1e-7, None)[1:4] == ["modelled", "4.30", "2.33"]
@@ -83,7 +83,8 @@ def test_predicted_steps_are_the_plans():
     f, x = onnxjit.compile(synthetic.forest(8, 3, 5), threads=1), np.ones((5000, 5), "f4")
     steps = prediction.steps_of(f, x, seconds=3)
     assert sum(step.on(1, barrier=1) for step in steps) == pytest.approx(3)
-    assert steps[0].way(1).work == 5000
+    assert steps[0].share(1).work == 5000
+    assert sum(step.on(4, barrier=0) for step in steps) < 3
 
 
 def test_energy_comes_from_whole_packages_if_they_can_be_read(tmp_path):

@@ -41,4 +41,4 @@ def test_cores_follow_the_tightest_quota(container, membership, files, cores):
 )
 def test_memory_follows_the_quota(container, membership, file):
     container(membership, {file: 1 << 26})
-    assert resources.most_memory.__wrapped__() == 1 << 26
+    assert resources.max_memory.__wrapped__() == 1 << 26

@@ -11,10 +11,12 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from onnxjit.cli.common import names, positive
-from onnxjit.cli.readers import IMAGES, ArrayReader, ImageReader, Reader, is_array
+from onnxjit.cli.readers import IMAGES, ArrayReader, ImageReader, is_array
 from onnxjit.errors import InputError
-from onnxjit.runtime.function import Function
+from onnxjit.function.callable import Function
+from onnxjit.runtime.vocabulary import vocabulary
 from onnxjit.support.extras import needs
+from onnxjit.tables.files.batches import Reader
 
 
 def add_table_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,7 +72,7 @@ def _reader(
         return ArrayReader(path, model)
     with needs("cli"):
         from onnxjit.tables.files.reader import TableReader
-    return TableReader(path, model, arguments)
+    return TableReader(path, model.columns, vocabulary(model.variants), arguments)
 
 
 def _separator(text: str) -> str:

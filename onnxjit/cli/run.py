@@ -17,17 +17,17 @@ import numpy as np
 
 from onnxjit.cli.common import add_compile_arguments, compile_options, names, positive
 from onnxjit.cli.inputs import add_table_arguments, fixed_rows, open_reader
-from onnxjit.cli.readers import Reader
 from onnxjit.cli.whole_file import whole_file
 from onnxjit.compiler import compile
 from onnxjit.errors import InputError
+from onnxjit.function.callable import Function
+from onnxjit.function.footprint import footprint
 from onnxjit.packages import Package, load_package
 from onnxjit.packages.contents import is_package
-from onnxjit.runtime.footprint import footprint
-from onnxjit.runtime.function import Function
 from onnxjit.runtime.outputs import named
 from onnxjit.scores import Scores
 from onnxjit.support.extras import needs
+from onnxjit.tables.files.batches import Reader
 
 MAX_BATCH_BYTES = 1 << 26  # beyond what one row needs
 MAX_BATCH_ROWS = 1 << 16
@@ -95,7 +95,7 @@ def _batch_size(model: Function, reader: Reader, score: Callable[[Any], object])
     """Part of a model may be compiled only when a call reaches it, so a few rows go first."""
 
     def fitting(rows: int) -> int:
-        memory = partial(footprint, model.specializer, row_shape=reader.row_shape)
+        memory = partial(footprint, model.variants, row_shape=reader.row_shape)
         while rows > 1 and memory(rows) - memory(1) > MAX_BATCH_BYTES:
             rows //= 2
         return rows

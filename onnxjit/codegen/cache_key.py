@@ -12,9 +12,8 @@ import llvmlite
 import llvmlite.binding as llvm
 import numba
 import numpy as np
-from numba.core import config
 
-from onnxjit.codegen.kernel import Kernel
+from onnxjit.executable.code import Kernel
 from onnxjit.version import __version__
 
 # The settings of numba's that change what it emits. Those that choose a processor are the target's.
@@ -30,13 +29,13 @@ NUMBA_SETTINGS = (
 )
 
 
-def cache_key(kernel: Kernel, target: tuple[object, ...]) -> str:
+def cache_key(kernel: Kernel, target: object) -> str:
     """`target` is the processor, and the version of any tool that only it needs."""
     # The driver calls Python's C API, and holds offsets into Python's objects and NumPy's.
     interpreter = sys.version, machinery.EXTENSION_SUFFIXES
     layouts = np.__version__, [kind.__basicsize__ for kind in (object, tuple, np.ndarray)]
     compilers = numba.__version__, llvmlite.__version__, llvm.llvm_version_info
-    settings = [getattr(config, name) for name in NUMBA_SETTINGS]
+    settings = [getattr(numba.config, name) for name in NUMBA_SETTINGS]
     parts = __version__, _SOURCES, interpreter, layouts, compilers, settings, target, kernel
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:40]
 
@@ -55,4 +54,4 @@ def _digest(*packages: str) -> str:
 
 
 # All that a kernel can import. It is read now, since the files may change while the process runs.
-_SOURCES = _digest("onnxjit.codegen", "onnxjit.ir")
+_SOURCES = _digest("onnxjit.codegen", "onnxjit.executable", "onnxjit.ir")

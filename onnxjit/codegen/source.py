@@ -10,11 +10,11 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from onnxjit.codegen.kernel import ALIGNMENT, Address, Argument, Kernel, signature
+from onnxjit.codegen.kernel import Address, Argument
 from onnxjit.codegen.placement import Places, place_of
 from onnxjit.ir.graph import Value
-from onnxjit.ir.sizes import Shape, Size, ceil_divide
-from onnxjit.ir.types import Array, DType, stored
+from onnxjit.ir.sizes import Shape, Size
+from onnxjit.ir.types import Array
 
 
 class View(NamedTuple):
@@ -28,6 +28,8 @@ class View(NamedTuple):
 
 
 class Source:
+    """The lines and parameters of a kernel that is being written, for any target."""
+
     def __init__(self, vocabulary: str, places: Places | None = None) -> None:
         """`vocabulary` is the module that gives the target's meaning to the functions called."""
         self._vocabulary = vocabulary
@@ -67,31 +69,9 @@ class Source:
     def view_at(self, place: Address, stem: str) -> View:
         return View(self.pointer(place, stem), place.value.shape)
 
-    def reserve(self, stem: str, count: Size, dtype: DType) -> str:
-        """A pointer to `count` elements of the thread's scratch."""
-        name, example = self.name(stem), "True" if dtype.kind == "b" else f"{stored(dtype)}(0)"
-        self._preamble.append(f"    {name} = carve(scratch, {self.size(self.scratch)}, {example})")
-        self.scratch += ceil_divide(count * dtype.itemsize, ALIGNMENT) * ALIGNMENT
-        return name
-
-    def invoke(self, routine: str, *arguments: str | Size) -> None:
-        self.line(self.call(routine, *arguments))
-
-    def call(self, routine: str, *arguments: str | Size) -> str:
-        """The text of a call, for one whose result is wanted."""
-        words = (item if isinstance(item, str) else self.size(item) for item in arguments)
-        return f"invoke({routine}, {', '.join(words)})"
-
-    def routine(self, kernel: Kernel, stem: str) -> str:
-        return self._parameter(kernel, kernel, stem)
-
     def size(self, size: Size) -> str:
         """A literal if it is fixed, and otherwise a parameter."""
         return str(size) if isinstance(size, int) else self._parameter(size, size, "n")
-
-    def finish(self) -> tuple[Kernel, tuple[Argument, ...]]:
-        text, arguments = self._module(["start", "stop", "scratch"], ["    return 0"])
-        return Kernel(text, "kernel", signature(arguments)), arguments
 
     def _module(self, leading: list[str], ending: list[str]) -> tuple[str, tuple[Argument, ...]]:
         names = [*leading, *(name for name, _ in self._parameters.values())]

@@ -13,8 +13,8 @@ from onnxjit.errors import OnnxJitError, UnsupportedError
 from onnxjit.estimators import examples
 from onnxjit.estimators.comparison import Comparison
 from onnxjit.frontend.load import read_proto
+from onnxjit.function.callable import Function
 from onnxjit.importers.model import write
-from onnxjit.runtime.function import Function
 
 # The options that do not change what a function takes and gives.
 _NEUTRAL = "device", "threads", "precision", "cache"

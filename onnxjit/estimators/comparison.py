@@ -10,9 +10,9 @@ import numpy as np
 
 from onnxjit.errors import InputError, UnsupportedError
 from onnxjit.estimators.probes import Probes
+from onnxjit.function.callable import Function
 from onnxjit.importers.model import Imported, Model
 from onnxjit.ir.types import FLOAT32, Array
-from onnxjit.runtime.function import Function
 from onnxjit.runtime.outputs import listed
 
 # Of a value plus the usual size in its column. A row in the wrong leaf is off by far more.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 from collections.abc import Callable, Sequence
 from numbers import Integral
@@ -19,8 +18,10 @@ from onnxjit.frontend.registry import OPERATORS, Operator
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.frontend.tracer import Tracer
 from onnxjit.ir import sizes
+from onnxjit.ir.graph import Value, symbols
+from onnxjit.ir.host.custom import DEFINITIONS, Custom, call, check_count, native
 from onnxjit.ir.sizes import Poly
-from onnxjit.ir.types import STRING, UNKNOWN, Array, TensorType, Type, dtype_name
+from onnxjit.ir.types import UNKNOWN, TensorType, Type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -63,6 +64,7 @@ def custom_op(
             return _lower(function, infer, tracer, node, inputs)
 
         OPERATORS[key] = {0: Operator(definition, raw=True, runs="host")}
+        DEFINITIONS[key] = function
         return function
 
     return register
@@ -84,60 +86,32 @@ def _lower(
     except ValueError:  # a built-in function has no signature
         pass
     specs = _inferred(infer, node, inputs) if infer else []
-    # The sizes that were promised are one more operand, so that each call has their values.
-    promised = tracer.integers([size for spec in specs for size in spec.shape if size is not None])
-    present = [x is not None for x in inputs]
-
-    def run(numbers: Array, *arrays: Any) -> Any:
-        given, known = map(copy.deepcopy, arrays), iter(numbers.tolist())
-        operands = [next(given) if there else None for there in present]
-        results = _several(_call(function, node, operands))
-        _check_count(f"{node.label}: its function", results, node)
-        results = [_array(node, y) for y in results]
-        for number, (shape, dtype) in enumerate(specs):
-            shape = tuple(None if size is None else next(known) for size in shape)
-            results[number] = _as_promised(node, number, results[number], Spec(shape, dtype))
-        return results if len(results) > 1 else results[0]
-
-    types = [_type(spec, tracer) for spec in specs] or [UNKNOWN] * len(node.outputs)
-    operands = [promised, *(x for x in inputs if x is not None)]
-    return tracer.host(f"custom {node.op_type!r}", run, operands, *types)
-
-
-def _call(function: Callable[..., Any], node: OnnxNode, operands: Sequence[Any]) -> Any:
-    try:
-        return function(*operands, **copy.deepcopy(node.attributes))
-    except Exception as error:
-        error.add_note(f"This is from the custom operator of {node.label}.")
-        raise
-
-
-def _several(results: Any) -> list[Any]:
-    return list(results) if isinstance(results, tuple | list) else [results]
-
-
-def _check_count(source: str, results: Sequence[Any], node: OnnxNode) -> None:
-    if len(results) != len(node.outputs):
-        count = f"{len(results)} output{'s' * (len(results) != 1)}"
-        raise ModelError(f"{source} gave {count}, but the node has {len(node.outputs)}.")
+    types = tuple(_type(spec, tracer) for spec in specs) or (UNKNOWN,) * len(node.outputs)
+    operands = [x.value for x in inputs if x is not None]
+    fresh = tuple(sorted(symbols(*map(Value, types)) - symbols(*operands)))
+    present = tuple(x is not None for x in inputs)
+    op = Custom(node.op_type, node.attributes, types, fresh, node.label, node.domain, present)
+    return [Tensor(tracer, value) for value in tracer.emit(op, *operands)]
 
 
 def _inferred(
     infer: Callable[..., Any], node: OnnxNode, inputs: Sequence[Tensor | None]
 ) -> list[Spec]:
     tensors = (x if x and isinstance(x.value.type, TensorType) else None for x in inputs)
-    answer = _call(infer, node, [x and Spec(x.shape, x.dtype) for x in tensors])
+    answer = call(
+        infer, [x and Spec(x.shape, x.dtype) for x in tensors], node.attributes, node.label
+    )
     try:
         lone = len(answer) == 2 and not isinstance(answer[1], tuple | list)
         specs = [
-            Spec(tuple(map(_size, shape)), _native(np.dtype(dtype)))
+            Spec(tuple(map(_size, shape)), native(np.dtype(dtype)))
             for shape, dtype in ([answer] if lone else answer)
         ]
     except (TypeError, ValueError):
         raise ModelError(
             f"infer gave {answer!r}, not a (shape, dtype) pair or a list of them."
         ) from None
-    _check_count("infer", specs, node)
+    check_count("infer", specs, len(node.outputs))
     return specs
 
 
@@ -152,29 +126,3 @@ def _size(size: Any) -> Any:
 def _type(spec: Spec, tracer: Tracer) -> Type:
     shape = (sizes.of(tracer.env.fresh()) if size is None else size for size in spec.shape)
     return TensorType(spec.dtype, tuple(shape))
-
-
-def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return STRING if dtype.kind in "UT" else dtype if dtype.isnative else dtype.newbyteorder()
-
-
-def _array(node: OnnxNode, result: Any) -> Array:
-    """A copy, since the function may keep what it gave."""
-    array = np.asarray(result)
-    array = array.astype(_native(array.dtype), order="C")
-    if array.dtype == STRING and not all(isinstance(item, str) for item in array.flat):
-        raise ModelError(f"{node.label}: its function gave {result!r:.60}, not an array.")
-    return array
-
-
-def _as_promised(node: OnnxNode, number: int, array: Array, spec: Spec) -> Array:
-    fits = array.ndim == len(spec.shape) and all(
-        size in (None, found) for size, found in zip(spec.shape, array.shape, strict=True)
-    )
-    same_kind = (array.dtype == STRING) == (spec.dtype == STRING)
-    if not (fits and same_kind and np.can_cast(array.dtype, spec.dtype, "same_kind")):
-        raise ModelError(
-            f"{node.label}: output {number} is {dtype_name(array.dtype)} of shape {array.shape}, "
-            f"but infer said {dtype_name(spec.dtype)} of shape {spec.shape}."
-        )
-    return array.astype(spec.dtype, copy=False)

@@ -9,9 +9,10 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,16 +20,16 @@ from onnxjit.errors import InputError, ModelError, UnsupportedError
 from onnxjit.frontend import registry, schemas
 from onnxjit.frontend.inline import inline
 from onnxjit.frontend.model import OnnxGraph, OnnxNode, free_names
-from onnxjit.frontend.shape_env import Mismatch, NeedsCall, ShapeEnv
+from onnxjit.frontend.shape_env import NeedsCall, ShapeEnv
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.frontend.tracer import Tracer
 from onnxjit.ir import sizes
-from onnxjit.ir.expr import TypeMismatch
 from onnxjit.ir.graph import Graph, Literal, Value, symbols
 from onnxjit.ir.guard import Variant
+from onnxjit.ir.host import sequences
 from onnxjit.ir.sizes import Bindings, Size, Symbol
-from onnxjit.ir.structure import GraphBreak
-from onnxjit.ir.types import NOTHING, UNKNOWN, TensorType, Type, opaque_type
+from onnxjit.ir.structure import BreakPoint, GraphBreak
+from onnxjit.ir.types import NOTHING, UNKNOWN, Mismatch, TensorType, Type, opaque_type
 
 # Graph breaks nest this deep before the rest is halved. The second half must then learn its
 # operands' sizes from the call, which a model with few breaks is spared.
@@ -45,6 +46,8 @@ class Context:
     operators: registry.Operators
     strict: bool
     serials: Iterator[int]  # numbers the symbols invented
+    # What follows each graph break, for as long as a compiled program has that break.
+    rests: WeakKeyDictionary[BreakPoint, Fragment] = field(default_factory=WeakKeyDictionary)
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ class Fragment:
 
 def nothing(tracer: Tracer) -> Tensor:
     """An empty optional."""
-    return tracer.host("nothing", lambda: None, [], NOTHING)[0]
+    return tracer.host(sequences.nothing, [], NOTHING)
 
 
 def _observe(declared: Type, array: Any, bindings: Bindings, serials: Iterator[int]) -> Type:
@@ -170,7 +173,7 @@ class Scope:
                 return inline(results, node, ())
             if any(node.outputs[len(results) :]):
                 raise Mismatch(f"it has {len(results)} outputs, not {len(node.outputs)}")
-        except (Mismatch, TypeMismatch) as error:
+        except Mismatch as error:
             raise self._mismatch(node, operands, error) from None
         except (ModelError, UnsupportedError) as error:
             raise type(error)(f"{node.label}: {error}") from None
@@ -219,7 +222,8 @@ class Scope:
         )
         needs = tuple(map(sizes.of, sorted(symbols(*live.values()))))
         self.tracer.origins = tuple(dict.fromkeys(node.label for node in nodes))
-        op = GraphBreak(rest.lower, len(unfinished), needs, reason)
+        op = GraphBreak(BreakPoint(reason), len(unfinished), needs, rest.lower)
+        self.context.rests[op.point] = rest
         self.names.update(zip(unfinished, self.tracer.emit(op, *operands.values()), strict=True))
 
 

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from onnxjit.frontend.shape_env import Mismatch, ShapeEnv
+from onnxjit.frontend.shape_env import ShapeEnv
 from onnxjit.frontend.tensor import Tensor, extents
 from onnxjit.frontend.tracer import Tracer
 from onnxjit.ir import sizes
@@ -16,7 +16,7 @@ from onnxjit.ir.graph import Constant, Graph, Literal, Value
 from onnxjit.ir.guard import at_least
 from onnxjit.ir.sizes import Size, Symbol
 from onnxjit.ir.structure import If, Loop
-from onnxjit.ir.types import FLOAT32, INT64, UNKNOWN, TensorType, Type
+from onnxjit.ir.types import FLOAT32, INT64, UNKNOWN, Mismatch, TensorType, Type
 
 Step: TypeAlias = Callable[..., Sequence[Tensor]]
 

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from onnxjit.errors import UnsupportedError
 from onnxjit.frontend import schemas
 from onnxjit.frontend.model import OnnxGraph, OnnxNode, nested
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.frontend.tracer import Tracer
-from onnxjit.ir.types import DTYPES, DType, TensorType, is_narrow, wide
+from onnxjit.ir.types import DTYPES, DType, Mismatch, TensorType, is_narrow, wide
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
 

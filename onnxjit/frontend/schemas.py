@@ -13,8 +13,7 @@ from onnx import helper
 from onnxjit.frontend.inline import inline
 from onnxjit.frontend.model import OnnxNode
 from onnxjit.frontend.protos import Reader
-from onnxjit.frontend.shape_env import Mismatch
-from onnxjit.ir.types import TensorType, Type
+from onnxjit.ir.types import Mismatch, TensorType, Type
 
 
 class Schema(NamedTuple):

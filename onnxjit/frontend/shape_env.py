@@ -15,17 +15,13 @@ from onnxjit.ir import folding, sizes
 from onnxjit.ir.graph import Constant, Literal, Sizes, Value, symbols
 from onnxjit.ir.guard import Condition, Guard, at_least, equal
 from onnxjit.ir.sizes import Bindings, Poly, Size, Symbol
-from onnxjit.ir.types import Array
+from onnxjit.ir.types import Array, Mismatch
 
 _TYPICAL_SIZE = 1024
 
 
 class NeedsCall(Exception):
     """The answer exists only once the graph has run this far. The argument names the question."""
-
-
-class Mismatch(Exception):
-    """An operator's inputs or attributes do not fit together."""
 
 
 class ShapeEnv:

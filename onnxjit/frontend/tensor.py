@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from onnxjit.frontend import formats
-from onnxjit.frontend.shape_env import Mismatch, ShapeEnv
+from onnxjit.frontend.shape_env import ShapeEnv
 from onnxjit.ir import builder, expr, sizes
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Constant, Value
 from onnxjit.ir.guard import equal
 from onnxjit.ir.sizes import Shape, Size
 from onnxjit.ir.structure import BindSize
-from onnxjit.ir.types import INT64, Array, DType, is_narrow, wide
+from onnxjit.ir.types import INT64, Array, DType, Mismatch, is_narrow, wide
 from onnxjit.ir.views import Reshape
 
 if TYPE_CHECKING:

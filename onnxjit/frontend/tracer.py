@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from onnxjit.errors import UnsupportedError
-from onnxjit.frontend.shape_env import Mismatch, NeedsCall, ShapeEnv
+from onnxjit.frontend.shape_env import NeedsCall, ShapeEnv
 from onnxjit.frontend.tensor import Body, Tensor
 from onnxjit.ir import builder, expr, folding, sizes
 from onnxjit.ir.graph import Constant, Literal, Node, Primitive, Value, symbols
 from onnxjit.ir.guard import at_least, equal
+from onnxjit.ir.host import Host, name_of
 from onnxjit.ir.loops import Reduce
 from onnxjit.ir.sizes import Shape, Size
-from onnxjit.ir.structure import Host
-from onnxjit.ir.types import INT64, DType, TensorType, Type
+from onnxjit.ir.types import INT64, DType, Mismatch, TensorType, Type
 from onnxjit.support import limits
 
 _EAGER_FOLD = 256  # elements; enough for the shapes and axes that later operators ask for
@@ -63,13 +63,12 @@ class Tracer(builder.Builder):
         return self._settled.get(value, value)
 
     def host(
-        self, name: str, function: Callable[..., Any], inputs: Sequence[Tensor], *types: Type
-    ) -> list[Tensor]:
-        """Calls Python. A symbol in `types` that no input has is found from the results."""
-        known = set().union(*(symbols(x.value) for x in inputs))
-        fresh = sorted(set().union(*(symbols(Value(kind)) for kind in types)) - known)
-        results = self.emit(Host(name, function, types, tuple(fresh)), *(x.value for x in inputs))
-        return [Tensor(self, value) for value in results]
+        self, function: Callable[..., Any], inputs: Sequence[Tensor], kind: Type, **attributes: Any
+    ) -> Tensor:
+        """Calls a host function. A symbol in `kind` that no input has is found from the result."""
+        fresh = tuple(sorted(symbols(Value(kind)) - symbols(*(x.value for x in inputs))))
+        subject = "".join(self.origins[:1])
+        return self.apply(Host(name_of(function), attributes, (kind,), fresh, subject), *inputs)
 
     def apply(self, op: Primitive, *inputs: Tensor) -> Tensor:
         (output,) = self.emit(op, *(x.value for x in inputs))

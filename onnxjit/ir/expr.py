@@ -16,7 +16,7 @@ import numpy as np
 from onnxjit.ir import sizes
 from onnxjit.ir.scalars import SCALARS
 from onnxjit.ir.sizes import Poly, Size, Variable
-from onnxjit.ir.types import BOOL, INT64, DType, dtype_name, is_narrow, stored
+from onnxjit.ir.types import BOOL, INT64, DType, Mismatch, dtype_name, is_narrow, stored
 
 
 class Expr:
@@ -38,6 +38,9 @@ class Expr:
         # Constants go by their text, under which NaN equals itself and 0.0 differs from -0.0.
         key = op, dtype, args, repr(detail) if op == "const" else detail
         return cls._interned.setdefault(key, self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Expr, (self.op, self.dtype, self.args, self.detail)
 
     def __add__(self, other: Operand) -> Expr:
         return apply("add", self, other)
@@ -118,10 +121,6 @@ class Expr:
 Operand: TypeAlias = Expr | Poly | int | float
 
 
-class TypeMismatch(Exception):
-    """An operation was given types that it does not take."""
-
-
 def const(value: Any, dtype: DType) -> Expr:
     if isinstance(value, Poly):
         return index(value).cast(dtype)
@@ -147,10 +146,10 @@ def apply(op: str, *operands: Operand) -> Expr:
     args = [value if isinstance(value, Expr) else const(value, dtype) for value in values]
     if dtype.kind not in SCALARS[op].kinds or any(arg.dtype != dtype for arg in args):
         names = " and ".join(dtype_name(arg.dtype) for arg in args)
-        raise TypeMismatch(f"'{op}' does not apply to {names}")
+        raise Mismatch(f"'{op}' does not apply to {names}")
     for condition in conditions:
         if not isinstance(condition, Expr) or condition.dtype != BOOL:
-            raise TypeMismatch("a condition must be bool")
+            raise Mismatch("a condition must be bool")
         args.insert(0, condition)
     if op in _INDEX_ARITHMETIC and all(arg.op == "index" for arg in args):
         return index(_INDEX_ARITHMETIC[op](*(arg.detail for arg in args)))

@@ -17,8 +17,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from onnxjit.ir.graph import Constant, Graph, Node, Primitive, Value
+from onnxjit.ir.host import Host
 from onnxjit.ir.sizes import Bindings
-from onnxjit.ir.structure import BindSize, Control, GraphBreak, Host, If, Loop
+from onnxjit.ir.structure import BindSize, Control, GraphBreak, If, Loop
 from onnxjit.ir.types import TensorType, Type
 from onnxjit.ir.views import BoundsCheck, Reshape
 

@@ -61,6 +61,9 @@ class Poly:
     def __hash__(self) -> int:
         return self._hash
 
+    def __reduce__(self) -> tuple[type[Poly], tuple[Mapping[Monomial, int]]]:
+        return Poly, (self.terms,)  # the hash holds in this process only
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Poly) and self.terms == other.terms
 

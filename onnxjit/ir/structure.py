@@ -1,4 +1,4 @@
-"""Primitives that are not kernels: control flow, Python calls, and facts found at run time."""
+"""Primitives that steer a run: control flow, and what only the call can tell."""
 
 from __future__ import annotations
 
@@ -16,29 +16,6 @@ from onnxjit.ir.sizes import Bindings, Shape, Symbol
 from onnxjit.ir.types import INT64, UNKNOWN, Array, TensorType, Type
 
 Region: TypeAlias = Callable[..., Sequence[Any]]  # (bindings, *inputs) to outputs
-
-
-@dataclass(frozen=True)
-class Host(Primitive):
-    """A Python function, for work on strings and containers. Several results come as a sequence."""
-
-    name: str
-    function: Callable[..., Any]
-    types: tuple[Type, ...]
-    fresh: tuple[Symbol, ...] = ()  # the sizes in `types` that the results reveal
-
-    def infer(self, *inputs: Type) -> tuple[Type, ...]:
-        return self.types
-
-    def evaluate(self, bindings: Bindings, /, *inputs: Any) -> Sequence[Any]:
-        results = self.function(*inputs)
-        return (results,) if len(self.types) == 1 else results
-
-    def binds(self) -> tuple[Symbol, ...]:
-        return self.fresh
-
-    def describe(self) -> str:
-        return self.name
 
 
 @dataclass(frozen=True)
@@ -84,7 +61,7 @@ class Control(Primitive):
 
 @dataclass(frozen=True)
 class If(Control):
-    """Operands: the condition, then the inputs of both branches."""
+    """Runs one of two regions. Operands: the condition, then the inputs of both branches."""
 
     then: Graph
     otherwise: Graph
@@ -95,8 +72,9 @@ class If(Control):
 
 @dataclass(frozen=True)
 class Loop(Control):
-    """Operands: the most trips, the condition, the carried values, then those that stay fixed.
+    """Runs a region again and again.
 
+    Operands: the most trips, the condition, the carried values, then those that stay fixed.
     The body takes the same with the trip's number first. It gives the condition, the carried
     values, and slices that are stacked into the remaining results.
     """
@@ -127,14 +105,21 @@ class Loop(Control):
         return np.stack(slices)
 
 
+@dataclass(frozen=True, eq=False)
+class BreakPoint:
+    """Names the place where a graph breaks, so that a runtime can ask for the rest."""
+
+    reason: str
+
+
 @dataclass(frozen=True)
 class GraphBreak(Primitive):
     """The rest of a graph, which can be lowered only with a fact that the call has."""
 
-    lower: Callable[[Sequence[Any], Bindings], Variant]
+    point: BreakPoint
     results: int
     needs: Shape  # the outer sizes that the rest may mention
-    reason: str
+    lower: Callable[[Sequence[Any], Bindings], Variant]  # for `evaluate`
 
     def infer(self, *inputs: Type) -> tuple[Type, ...]:
         return (UNKNOWN,) * self.results
@@ -146,4 +131,4 @@ class GraphBreak(Primitive):
         return graph.evaluate(inner, *inputs)
 
     def describe(self) -> str:
-        return f"until {self.reason} is known"
+        return f"until {self.point.reason} is known"

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Primitive
+from onnxjit.ir.host.strings import CASES
 from onnxjit.ir.sizes import Bindings, Symbol
 from onnxjit.ir.types import INT64, STRING, Array, TensorType, Type
 
@@ -55,27 +56,35 @@ class FindColumns(Primitive):
 
 @dataclass(frozen=True)
 class Recase(Primitive):
-    change: Callable[[str], str]
+    """Each string in another case."""
+
+    case: str  # one of CASES
 
     def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
         return (inputs[0],)
 
     def evaluate(self, bindings: Bindings, /, *inputs: Array) -> list[Array]:
         (strings,) = inputs
-        return [np.fromiter(map(self.change, strings.flat), STRING).reshape(strings.shape)]
+        return [np.fromiter(map(CASES[self.case], strings.flat), STRING).reshape(strings.shape)]
 
     def describe(self) -> str:
-        return self.change.__name__
+        return self.case
+
+
+class Rule(Protocol):
+    """A record that says how to cut a text."""
+
+    def cutter(self) -> Callable[[str], Sequence[str]]: ...
 
 
 @dataclass(frozen=True)
 class Split(Primitive):
     """A row of pieces for each string, padded to the `longest`. With `find`, the pieces' codes."""
 
-    cut: Callable[[str], Sequence[str]]
+    rule: Rule
     pad: str | int  # a code, with `find`
     longest: Symbol
-    changes: tuple[Callable[[str], str], ...] = ()  # made before cutting
+    cases: tuple[str, ...] = ()  # that a text takes in turn, before it is cut
     find: Find | None = None
 
     def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
@@ -84,9 +93,9 @@ class Split(Primitive):
 
     def evaluate(self, bindings: Bindings, /, *inputs: Array) -> list[Array]:
         texts: Iterable[str] = inputs[0].flat
-        for change in self.changes:
-            texts = map(change, texts)
-        rows = list(map(self.cut, texts))
+        for case in self.cases:
+            texts = map(CASES[case], texts)
+        rows = list(map(self.rule.cutter(), texts))
         if len(rows) == 1:
             return [self._array(rows[0], len(rows[0]))[None]]
         counts = np.fromiter(map(len, rows), INT64)

@@ -26,6 +26,10 @@ STRING: DType = np.dtype(object)
 DTYPES = {np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 O".split()}
 
 
+class Mismatch(Exception):
+    """An operation's operands or attributes do not fit together."""
+
+
 def is_narrow(dtype: DType) -> bool:
     """Whether it is float16, bfloat16, or a float or integer of at most 8 bits from ml_dtypes."""
     return dtype not in DTYPES and dtype.itemsize <= 2

@@ -11,11 +11,11 @@ import numpy as np
 from onnxjit.compiler import Options, build
 from onnxjit.errors import InputError
 from onnxjit.frontend.load import load
+from onnxjit.function.callable import Function
 from onnxjit.packages.contents import loading, read_contents
 from onnxjit.packages.images import Images, is_image_files
 from onnxjit.packages.rules import Outputs, function_of, images_of
 from onnxjit.packages.tasks import Task
-from onnxjit.runtime.function import Function
 from onnxjit.runtime.outputs import named
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from onnxjit.errors import ModelError
 from onnxjit.frontend.model import Declaration, OnnxGraph
+from onnxjit.function.callable import Function
 from onnxjit.ir.sizes import show
 from onnxjit.ir.types import FLOAT32, FLOAT64, STRING
 from onnxjit.packages.classes import classes_of
@@ -21,7 +22,6 @@ from onnxjit.packages.tasks import (
     Values,
 )
 from onnxjit.ports import Port
-from onnxjit.runtime.function import Function
 
 FUNCTIONS = "classification", "regression", "clustering", "feature_extraction"
 LABEL, PROBABILITY = "classificationLabelOutput", "classificationProbOutput"

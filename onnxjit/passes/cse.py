@@ -10,7 +10,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from onnxjit.ir.graph import Constant, Graph, Node, Sizes, Value
-from onnxjit.ir.structure import BindSize, Control, GraphBreak, Host
+from onnxjit.ir.host import Host
+from onnxjit.ir.structure import BindSize, Control, GraphBreak
 from onnxjit.ir.types import STRING
 from onnxjit.passes.rewriting import Producers, rewrite
 

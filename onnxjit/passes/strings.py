@@ -20,10 +20,11 @@ from onnxjit.ir import expr, sizes
 from onnxjit.ir.builder import Builder, read
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Constant, Graph, Node, Value
+from onnxjit.ir.host import Host, name_of
+from onnxjit.ir.host.strings import labels
 from onnxjit.ir.loops import Map
-from onnxjit.ir.structure import Host
 from onnxjit.ir.text import Find
-from onnxjit.ir.types import INT64, STRING, Array
+from onnxjit.ir.types import INT64, STRING
 from onnxjit.ir.views import Concat, Reshape
 from onnxjit.passes.dead_code import remove_dead_code
 from onnxjit.passes.rewriting import Producers, body_of, rewrite
@@ -94,15 +95,12 @@ class _Encoder:
         if node.output.dtype != STRING:
             return builder.nodes
         if closed:
-            builder.emit(Host("labels", self._decode, (node.output.type,)), twin)
+            builder.emit(Host(name_of(labels), {"words": self.words}, (node.output.type,)), twin)
             self.closed.add(builder.nodes[-1].output)
         else:
             builder.nodes.append(node)
         self.twins[builder.nodes[-1].output] = twin
         return builder.nodes
-
-    def _decode(self, codes: Array) -> Array:
-        return np.asarray(self.words.take(codes), STRING)
 
     def _twin(self, value: Value, builder: Builder) -> Value:
         if isinstance(value, Constant):

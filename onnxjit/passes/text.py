@@ -29,7 +29,7 @@ def fuse_text(graph: Graph) -> Graph:
             return None
         while (earlier := producers.get(fused[0].inputs[0])) and _can_be_skipped(earlier):
             if isinstance(earlier.op, Recase):
-                op = replace(op, changes=(earlier.op.change, *op.changes))
+                op = replace(op, cases=(earlier.op.case, *op.cases))
             fused.insert(0, earlier)
         match users[node.output]:
             case [Node(op=Find() as find) as later] if node.output not in graph.outputs:

@@ -1,1 +1,1 @@
-"""Runs compiled graphs: binds inputs, plans memory, and drives kernels on one or many threads."""
+"""Runs executables: binds inputs, plans memory and calls kernels. It never compiles."""

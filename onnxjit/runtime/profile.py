@@ -8,17 +8,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from onnxjit.ir import sizes
-from onnxjit.ir.cost import flops, traffic
 from onnxjit.ir.sizes import Bindings
-from onnxjit.runtime.explain import host_action
-from onnxjit.runtime.program import HostStage, KernelStage, Program, Stage
+from onnxjit.runtime.program import BreakStage, HostStage, LoadedProgram
+from onnxjit.runtime.stage import KernelStage, LoadedStage
 from onnxjit.support.terminal import printable
 
 CALLS = 5
 
 
 class StepTime(NamedTuple):
-    """`flops` counts a product as its definition does, whatever the strategy saves."""
+    """One step of a call. `flops` counts a product by its definition, whatever is saved."""
 
     strategy: str
     nodes: tuple[str, ...]
@@ -40,32 +39,32 @@ class Profile(tuple[StepTime, ...]):
         return "\n".join([*lines, f"{total * 1e6:10,.1f} in all"])
 
 
-def profile(program: Program, bindings: Bindings, inputs: Sequence[Any]) -> Profile:
+def profile(program: LoadedProgram, bindings: Bindings, inputs: Sequence[Any]) -> Profile:
     """Each step's fastest time in a few whole calls, so that caches hold what they would in use."""
     calls = [_one_call(program, bindings, inputs) for _ in range(CALLS)]
     return Profile(min(same, key=lambda step: step.seconds) for same in zip(*calls, strict=True))
 
 
-def _one_call(program: Program, bindings: Bindings, inputs: Sequence[Any]) -> list[StepTime]:
+def _one_call(program: LoadedProgram, bindings: Bindings, inputs: Sequence[Any]) -> list[StepTime]:
     steps: list[StepTime] = []
 
-    def run_stage(stage: Stage, bindings: Bindings, operands: Sequence[Any]) -> Sequence[Any]:
+    def run_stage(stage: LoadedStage, bindings: Bindings, operands: Sequence[Any]) -> Sequence[Any]:
         if isinstance(stage, KernelStage):
-            outputs, timed = stage.segment.run_in_steps(bindings, operands)
+            outputs, timed = stage.run_in_steps(bindings, operands)
             shares = Counter(timing.node for timing in timed)
             for node, strategy, runs, seconds in timed:
-                counts = (sizes.evaluate(count(node), bindings) for count in (flops, traffic))
+                counts = (sizes.evaluate(count, bindings) for count in (node.flops, node.traffic))
                 work, size = (runs * count // shares[node] for count in counts)
                 steps.append(StepTime(strategy, node.origins, seconds, work, size))
             return outputs
-        assert isinstance(stage, HostStage)
-        if stage.rest:
+        if isinstance(stage, BreakStage):
             rest, inner = stage.rest.select(operands, bindings)
             return rest.run_with(run_stage, inner, operands)
+        assert isinstance(stage, HostStage)
         start = time.perf_counter()
         outputs = stage.run(bindings, operands)
         seconds = time.perf_counter() - start
-        steps.append(StepTime(f"host {host_action(stage.node)}", stage.node.origins, seconds, 0, 0))
+        steps.append(StepTime(f"host {stage.step.action}", stage.step.origins, seconds, 0, 0))
         return outputs
 
     program.run_with(run_stage, bindings, inputs)

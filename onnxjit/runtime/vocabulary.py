@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from onnxjit.ir.graph import Primitive
 from onnxjit.ir.text import Find, FindColumns, Split
-from onnxjit.runtime.program import HostStage, Program, Specializer
+from onnxjit.runtime.program import HostStage, Variants
 
 
 class Vocabulary(NamedTuple):
@@ -17,9 +15,10 @@ class Vocabulary(NamedTuple):
     tokens: set[str]  # which their pieces are
 
 
-def vocabulary(specializer: Specializer) -> Vocabulary:
+def vocabulary(variants: Variants) -> Vocabulary:
     found = Vocabulary(set(), set())
-    for op in _host_steps(specializer.variants[-1][1]):
+    stages = variants.known[-1].program.walk()
+    for op in (stage.step.op for stage in stages if isinstance(stage, HostStage)):
         if isinstance(op, Find):
             found.categories.update(op.places)
         elif isinstance(op, FindColumns):
@@ -27,11 +26,3 @@ def vocabulary(specializer: Specializer) -> Vocabulary:
         elif isinstance(op, Split) and op.find:
             found.tokens.update(op.find.places)
     return found
-
-
-def _host_steps(program: Program) -> Iterator[Primitive]:
-    for stage in program.stages:
-        if isinstance(stage, HostStage):
-            yield stage.node.op
-            for region in stage.regions.values():
-                yield from _host_steps(region)

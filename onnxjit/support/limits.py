@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from onnxjit.errors import InputError, UnsupportedError
-from onnxjit.support.resources import most_memory
+from onnxjit.support.resources import max_memory
 
 NODES = 500_000
 NESTING = 64
@@ -26,7 +26,7 @@ def out_of_memory(needed: int | None = None) -> InputError:
 
 
 def check_memory(needed: int) -> None:
-    if needed > most_memory():
+    if needed > max_memory():
         raise out_of_memory(needed)
 
 

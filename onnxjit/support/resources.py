@@ -22,7 +22,7 @@ def available_cores() -> int:
 
 
 @functools.cache
-def most_memory() -> int:
+def max_memory() -> int:
     """In bytes. The system would promise more, and kill the process when that was used."""
     quotas = [*_settings("", "memory.max"), *_settings("memory", "memory.limit_in_bytes")]
     has_sysconf = hasattr(os, "sysconf")

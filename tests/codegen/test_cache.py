@@ -10,15 +10,15 @@ import pytest
 
 import onnxjit
 from onnxjit.codegen import cache, cache_key
-from onnxjit.codegen.kernel import Kernel
+from onnxjit.executable.code import Kernel
 from tests.support import processes
 from tests.support.models import parse
 
 SCRIPT = """
 import sys, onnxjit
-from onnxjit.codegen.cpu import jit
-compiled, optimized = [], jit.optimized
-jit.optimized = lambda *arguments: compiled.append(1) or optimized(*arguments)
+from onnxjit.codegen.cpu import objects
+compiled, real = [], objects._compiled
+objects._compiled = lambda *arguments: compiled.append(1) or real(*arguments)
 assert onnxjit.compile(sys.argv[1], threads=1, cache=sys.argv[2] == "True")([2]) == [-2]
 print(len(compiled))
 """
@@ -26,7 +26,7 @@ print(len(compiled))
 
 @pytest.fixture
 def compilations(tmp_path):
-    """Counts what a new process compiles to run a model: the driver, its entry and a kernel."""
+    """Counts what a new process compiles to run a model: four routines and a kernel."""
     model = tmp_path / "model.onnx"
     model.write_bytes(parse("(float[N] x) => (y) { y = Neg(x) }").SerializeToString())
 
@@ -39,21 +39,21 @@ def compilations(tmp_path):
 
 
 def test_entries_are_reused_unless_damaged_or_foreign(compilations, tmp_path):
-    assert [compilations(), compilations()] == [3, 0]
+    assert [compilations(), compilations()] == [5, 0]
     entry = next((tmp_path / "kernels").iterdir())
     entry.write_bytes(entry.read_bytes()[:-9])
     assert [compilations(), compilations()] == [1, 0]
-    assert compilations(NUMBA_CPU_NAME="generic") == 3
+    assert compilations(NUMBA_CPU_NAME="generic") == 5
 
 
 def test_the_cache_can_be_turned_off(compilations, tmp_path):
-    assert compilations(cache=False) == 3
+    assert compilations(cache=False) == 5
     assert not (tmp_path / "kernels").exists()
 
 
 def test_a_folder_that_cannot_be_made_only_costs_time(compilations, tmp_path):
     (tmp_path / "kernels").write_text("a file is in the way")
-    assert compilations() == 3
+    assert compilations() == 5
 
 
 @pytest.fixture

@@ -9,10 +9,8 @@ import pytest
 import onnxjit
 from bench import gpu, networks
 from onnxjit.codegen.cuda import jit
-from onnxjit.codegen.cuda.source import Card
-from onnxjit.runtime.cuda import engine
-from onnxjit.runtime.cuda.plan import Plan
-from onnxjit.runtime.cuda.simulator import Simulator
+from onnxjit.executable.target import Card
+from onnxjit.gpu.simulator import Simulator
 from tests.support.gpu import every_scalar_function, several_kinds_of_step
 from tests.support.models import host_steps, parse
 
@@ -22,16 +20,16 @@ FLOAT64_ARITHMETIC = re.compile(r"\b(?!ld|st|mov)[a-z][.\w]*\.f64")
 
 @pytest.fixture(autouse=True)
 def an_h100(monkeypatch):
-    monkeypatch.setattr(engine, "open_device", Simulator)
+    monkeypatch.setattr("onnxjit.gpu.open_device", Simulator)
     monkeypatch.setattr(Simulator, "card", Card(132, 128 * 132))
 
 
 def kernels(model, *inputs):
     function = onnxjit.compile(model, device="cuda")
-    program, bindings = function.specializer.select(inputs, {})
+    program, bindings = function.variants.select(inputs, {})
     assert not host_steps(function)
     (stage,) = program.stages
-    return {launch.kernel for _, launch in Plan(stage.segment, bindings).steps if launch}
+    return {step.kernel for step in stage.plan(bindings).steps}
 
 
 def rows(*shape):

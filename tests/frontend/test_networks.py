@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import onnxjit
 from bench import networks
-from onnxjit.codegen.cpu import jit
+from onnxjit.jit import Jit
 from tests.support.models import assert_matches_peer, assert_same, normal, parse, peer
 
 IMAGES = [[normal(2, 6, 9, 14)], [normal(1, 6, 20, 7)]]
@@ -174,7 +174,7 @@ def test_a_new_batch_image_or_sequence_compiles_nothing(monkeypatch, build, shap
     model = build()
     function = onnxjit.compile(model, threads=3)
     assert "host" not in function.explain()
-    monkeypatch.delattr(jit, "address")
+    monkeypatch.delattr(Jit, "variant")
     for shape in shapes:
         got = function(normal(*shape))
         if shape[0]:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import onnxjit
-from onnxjit.codegen.cpu import jit
+from onnxjit.jit import Jit
 from tests.support import forests
 from tests.support.models import chain, ml_node, normal, parse
 
@@ -48,7 +48,7 @@ def test_a_new_size_compiles_nothing(monkeypatch):
     trees = [forests.stump({0: 1.0}, {1: 2.0})] * 30
     node = forests.regressor(trees, 2, post_transform="SOFTMAX")
     function = onnxjit.compile(chain([node], normal(1, 3), "Y"), threads=2)
-    monkeypatch.delattr(jit, "address")
+    monkeypatch.delattr(Jit, "variant")
     for rows in 0, 1, 2, 100, 100_000:
         np.testing.assert_allclose(function(normal(rows, 3)).sum(axis=1), np.ones(rows), rtol=1e-6)
 
@@ -79,7 +79,7 @@ def test_explain_names_steps_strategies_and_nodes():
     ]
     function = onnxjit.compile(chain(nodes, normal(1, 3), "LZ"))
     _, forest, scores, *hosts = function.explain().splitlines()
-    assert forest.startswith("  kernel") and "sweep, rows in byte lanes" in forest
+    assert forest.startswith("  kernel") and "rows in byte lanes" in forest
     assert "float32[N, 2]" in scores and "TreeEnsembleClassifier 'trees'" in scores
     assert [line.split()[:2] for line in hosts] == [["host", "labels"], ["host", "zipmap"]]
     assert function([[-1, 0, 0], [1, 0, 0]]).L.tolist() == ["no", "yes"]

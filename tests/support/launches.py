@@ -5,12 +5,21 @@ import ctypes
 import numpy as np
 
 from onnxjit.codegen.cpu import jit
-from onnxjit.codegen.kernel import Address, Kernel
+from onnxjit.codegen.cpu.objects import object_code
+from onnxjit.codegen.cpu.source import Setting
+from onnxjit.codegen.kernel import Address
+from onnxjit.executable.code import Kernel
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Literal, concrete, shape_binder
+from onnxjit.runtime.cpu.loader import address
 
 GUARD, MARK = 4096, 0xA5
 ENTRY = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
+
+
+def setting():
+    """For the target that the test runs on."""
+    return Setting(jit.host_target())
 
 
 def run_launches(node, launches, *inputs, pieces=3):
@@ -28,7 +37,7 @@ def run_launches(node, launches, *inputs, pieces=3):
 
     def word(argument):
         if isinstance(argument, Kernel):
-            return jit.address(argument, True)
+            return address(object_code(argument, jit.host_target()))
         if isinstance(argument, Address):
             value, offset = argument
             array = (

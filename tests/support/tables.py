@@ -77,4 +77,4 @@ def widest(graph):
 
 
 def kernel_count(function):
-    return len(set(function.specializer.variants[-1][1].stages[-1].segment.sources()))
+    return len(set(function.variants.known[-1].program.stages[-1].sources()))

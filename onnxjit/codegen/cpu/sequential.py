@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.kernel import Address, Argument, Launch
+from onnxjit.executable.target import Target
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Node
 from onnxjit.ir.jumps import Jump
@@ -32,25 +32,25 @@ def jump_launch(node: Node, op: Jump) -> Launch:
     return Launch(*template.instantiate("control", "jump"), "repeat" if op.when else "skip", 1, 0)
 
 
-def accumulate_launch(node: Node, operation: str) -> Launch:
+def accumulate_launch(node: Node, operation: str, target: Target) -> Launch:
     count, rows, width = node.output.shape
-    template = _combining(node, operation, width).and_(rows=rows)
-    cost = 1000 * count * rows * sizes.ceil_divide(width, machine.LANES)
+    template = _combining(node, operation, width, target).and_(rows=rows)
+    cost = 1000 * count * rows * sizes.ceil_divide(width, target.lanes)
     return Launch(*template.instantiate("combining", "accumulate"), "accumulate", count, cost)
 
 
-def scatter_launch(node: Node, operation: str | None) -> Launch:
+def scatter_launch(node: Node, operation: str | None, target: Target) -> Launch:
     count, width = node.inputs[2].shape
-    template = _combining(node, operation, width).and_(rows=Address(node.inputs[1]))
-    cost = 2000 * count * sizes.ceil_divide(width, machine.LANES)
+    template = _combining(node, operation, width, target).and_(rows=Address(node.inputs[1]))
+    cost = 2000 * count * sizes.ceil_divide(width, target.lanes)
     return Launch(*template.instantiate("combining", "scatter"), "scatter", count, cost, count)
 
 
-def _combining(node: Node, operation: str | None, width: Size) -> Template:
+def _combining(node: Node, operation: str | None, width: Size, target: Target) -> Template:
     return Template(
         COMBINE=_FUNCTIONS[operation],
         REPLACE=operation is None,
-        LANES=1 if width == 1 else machine.LANES,
+        LANES=1 if width == 1 else target.lanes,
         x=Address(node.inputs[-1]),
         y=Address(node.output),
         width=width,

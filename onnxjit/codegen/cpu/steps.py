@@ -22,8 +22,9 @@ from onnxjit.codegen.cpu.sequential import (
     sort_launch,
     suppress_launch,
 )
+from onnxjit.codegen.cpu.source import Setting
 from onnxjit.codegen.kernel import Address, Step
-from onnxjit.codegen.placement import Places, slice_place
+from onnxjit.codegen.placement import slice_place
 from onnxjit.ir.conv import Conv
 from onnxjit.ir.counters import Counters
 from onnxjit.ir.forest import Forest
@@ -35,40 +36,41 @@ from onnxjit.ir.sequential import Accumulate, NonMaxSuppression, NonZero, Scatte
 from onnxjit.ir.views import BoundsCheck, Concat, Reshape
 
 
-def steps(node: Node, places: Places, strict: bool = False) -> list[Step]:
+def steps(node: Node, setting: Setting) -> list[Step]:
+    target, places, strict = setting
     match node.op:
         case Map() if node.output in places and places[node.output] == slice_place(node, places):
             return []
         case Map() | Reduce():
-            return [(loop_launch(node, places),)]
+            return [(loop_launch(node, setting),)]
         case FusedSeparable():
-            return [(SeparableWriter(node, places).launch(),)]
+            return [(SeparableWriter(node, setting).launch(),)]
         case RowwiseFusion():
-            return [(rowwise_launch(node, places),)]
+            return [(rowwise_launch(node, setting),)]
         case Concat():
-            return [(launch,) for launch in concat_launches(node, places)]
+            return [(launch,) for launch in concat_launches(node, setting)]
         case MatMul():
-            return [(matmul_launch(node, places),)]
-        case Conv() if is_depthwise(node):
-            return [(depthwise_launch(node, places),)]
+            return [(matmul_launch(node, setting),)]
+        case Conv() if is_depthwise(node, target):
+            return [(depthwise_launch(node, setting),)]
         case Conv():
-            if not (strict or node.op.exact) and (side := patch_side(node)):
-                return [(WinogradWriter(node, places, side).launch(),)]
-            return [(direct_launch(node, places),)]
+            if not (strict or node.op.exact) and (side := patch_side(node, target)):
+                return [(WinogradWriter(node, setting, side).launch(),)]
+            return [(direct_launch(node, setting),)]
         case Forest():
-            return [forest_step(node)]
+            return [forest_step(node, target)]
         case Counters():
-            return [(counters_launch(node),)]
+            return [(counters_launch(node, target),)]
         case BoundsCheck(limit):
             return [(indices_launch(node, "check", indices=Address(node.inputs[0]), limit=limit),)]
         case NonZero(count):
             mask, positions = Address(node.inputs[0]), Address(node.output)
             return [(indices_launch(node, "compact", mask=mask, positions=positions, count=count),)]
         case Accumulate(operation):
-            return [(accumulate_launch(node, operation),)]
+            return [(accumulate_launch(node, operation, target),)]
         case Scatter(operation):
-            copy = copy_launch(node.inputs[0], Address(node.output), places)
-            return [(copy,), (scatter_launch(node, operation),)]
+            copy = copy_launch(node.inputs[0], Address(node.output), setting)
+            return [(copy,), (scatter_launch(node, operation, target),)]
         case Sort():
             return [(sort_launch(node),)]
         case NonMaxSuppression():

@@ -7,17 +7,13 @@ import os
 from importlib import metadata
 from typing import Any
 
-import numba
-
 from onnxjit.codegen import cache
 from onnxjit.codegen.cache_key import cache_key
 from onnxjit.codegen.cuda.library import ADVICE, cuda
-from onnxjit.codegen.kernel import Kernel
-from onnxjit.codegen.numba_session import in_session
-from onnxjit.codegen.typing_memo import memoised
+from onnxjit.codegen.numba_core import in_session, memoised, parameter_type
 from onnxjit.errors import DeviceError
-
-ENTRY = "onnxjit_kernel"
+from onnxjit.executable.code import Kernel
+from onnxjit.executable.cuda import ENTRY
 
 Capability = tuple[int, int]
 
@@ -34,10 +30,7 @@ def ptx(kernel: Kernel, capability: Capability) -> str:
 
 def _ptx(kernel: Kernel, capability: Capability) -> str:
     module = namespace(kernel)
-    parameters = tuple(
-        numba.int64 if dtype is None else numba.types.CPointer(numba.from_dtype(dtype))
-        for dtype in kernel.pointees
-    )
+    parameters = tuple(map(parameter_type, kernel.pointees))
     function, threads = module[kernel.name], module["THREADS"]
     with memoised():
         text, _ = cuda.compile_ptx(function, parameters, cc=capability, launch_bounds=threads)

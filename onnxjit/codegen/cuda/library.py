@@ -4,7 +4,7 @@ import importlib.util
 
 import numpy as np
 
-from onnxjit.codegen.numba_session import in_session
+from onnxjit.codegen.numba_core import in_session
 from onnxjit.errors import DeviceError
 
 ADVICE = "Install onnxjit with its `cuda` extra, or use device='cpu'."

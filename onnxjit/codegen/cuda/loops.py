@@ -75,7 +75,7 @@ def by_threads(loop: Loop, place: Address, setting: Setting, name: str) -> Launc
     busy = not loop.operation or source.number(count) >= QUAD * THREADS * card.processors
     in_quads = busy and writer.takes_quads()
     count //= QUAD if in_quads else 1
-    blocks = min(-(-source.number(count) // THREADS), card.most_blocks)
+    blocks = min(-(-source.number(count) // THREADS), card.max_blocks)
     first = source.thread + THREADS * source.counter("block", blocks, "block_number()")
     stride = source.let("stride", f"{THREADS} * block_count()")
     with source.loop("item", count, first, stride) as item:

@@ -1,4 +1,4 @@
-"""Writes the GPU kernel of Rows: a block for each row, whose stages meet in shared memory."""
+"""Writes the GPU kernel of a RowwiseFusion: a block for each row, in shared memory."""
 
 from __future__ import annotations
 

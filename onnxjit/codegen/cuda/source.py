@@ -12,9 +12,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from onnxjit.codegen import render
-from onnxjit.codegen.kernel import Address, Argument, Kernel, pointee
+from onnxjit.codegen.kernel import Address, Argument, pointee
 from onnxjit.codegen.placement import Places
 from onnxjit.codegen.source import Source
+from onnxjit.executable.code import Kernel
+from onnxjit.executable.cuda import MAX_ELEMENTS
+from onnxjit.executable.target import Card
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Primitive
@@ -22,18 +25,12 @@ from onnxjit.ir.sizes import Axis, Bindings, Quotient, Size, Symbol, Variable
 from onnxjit.ir.types import Array, DType, stored
 
 QUAD, WARP = 4, 32
-MAX_ELEMENTS = 2**31 - 2**24  # of a tensor or a loop, so that 32 bits index it and its margins
 MAX_SHARED = 48 << 10  # bytes that a block may have on every GPU
 LANE = Axis(1 << 20)  # counts the four elements that a thread does at once
 
 
 class TooLarge(Exception):
     """The call has a tensor or a loop of more than MAX_ELEMENTS."""
-
-
-class Card(NamedTuple):
-    processors: int
-    most_blocks: int  # of a kernel whose threads can loop over further work
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from onnxjit.codegen.cuda.source import QUAD, WARP, Card
+from onnxjit.codegen.cuda.source import QUAD, WARP
+from onnxjit.executable.target import Card
 from onnxjit.ir.types import FLOAT32, DType
 
 

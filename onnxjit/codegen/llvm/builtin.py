@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 import numba
 import numpy as np
 from numba import types
-from numba.core.typing import templates
 from numba.extending import lower_builtin, models, register_model
 
 from onnxjit.codegen.llvm.registers import Pointer, Reg, llvm_type, pack
+from onnxjit.codegen.numba_core import declare
 from onnxjit.ir.types import DType
 
 Emit: TypeAlias = Callable[..., Any]
@@ -20,6 +20,8 @@ Typed: TypeAlias = tuple[Any, Emit]  # the result's numba type, and what emits i
 
 
 class Vector(types.Type):
+    """The numba type of `lanes` numbers, in as many registers as they need."""
+
     def __init__(self, dtype: DType, lanes: int) -> None:
         self.element, self.lanes = dtype, lanes
         super().__init__(f"{dtype.name}x{lanes}")
@@ -27,6 +29,8 @@ class Vector(types.Type):
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
+    """Tells numba that a Vector is one LLVM value."""
+
     def __init__(self, manager: Any, vector: Vector) -> None:
         super().__init__(manager, vector, llvm_type(vector.element, vector.lanes))
 
@@ -49,21 +53,22 @@ def numeric(dtype: DType, lanes: int | None = None) -> Any:
 def builtin(typer: Callable[..., Typed | None], key: Any = None) -> Any:
     """Makes a function that kernels can call. `typer` gets the types of a call's arguments.
 
-    Its emitter gets their values: a Reg for a number or vector, a Pointer for a pointer. A constant
-    is typed as a literal, so it may decide the result's type. Given none, it gets the builder.
+    Its emitter gets their values: a Reg for a number or vector, a Pointer for a pointer, a list for
+    a tuple. A constant is typed as a literal, so it may decide the result's type. Given no
+    arguments, it gets the builder.
     """
     key = key or typer
 
-    def generic(self: Any, arguments: tuple[Any, ...], keywords: Any) -> Any:
+    def result_type(*arguments: Any) -> Any:
         typed = typer(*arguments)
-        if typed is None:
-            return None
-        return templates.signature(typed[0], *arguments)
+        return typed and typed[0]
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def wrap(kind: Any, value: Any) -> Any:
             if isinstance(kind, types.CPointer):
                 return Pointer(builder, value, element(kind))
+            if isinstance(kind, types.BaseTuple):
+                return [wrap(own, builder.extract_value(value, n)) for n, own in enumerate(kind)]
             is_number = isinstance(kind, Vector | types.Number | types.Boolean)
             return Reg(builder, value, element(kind)) if is_number else value
 
@@ -74,9 +79,7 @@ def builtin(typer: Callable[..., Typed | None], key: Any = None) -> Any:
             return context.get_dummy_value()
         return result.value if isinstance(result, Reg | Pointer) else result
 
-    members = {"key": staticmethod(key), "generic": generic, "prefer_literal": True}
-    template = type("Template", (templates.AbstractTemplate,), members)
-    templates.infer_global(key, types.Function(template))
+    declare(key, result_type)
     if key is typer:
         lower_builtin(key, types.VarArg(types.Any))(lower)
     else:  # an operator, which stays numba's own for scalars

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 
 from onnxjit.ir.scalars import conversion_width
 from onnxjit.ir.types import BOOL, INT32, DType
@@ -26,7 +25,14 @@ def llvm_type(dtype: DType, lanes: int | None = None) -> ir.Type:
 
 def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+    module = builder.module
+    return builder.call(module.globals.get(name) or ir.Function(module, kind, name), arguments)
+
+
+def stack_slot(builder: ir.IRBuilder, kind: ir.Type, count: int) -> ir.AllocaInstr:
+    """Room for `count` values. It is made on entry, so that a loop does not grow the stack."""
+    with builder.goto_entry_block():
+        return builder.alloca(kind, count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,6 +217,8 @@ def join(pieces: Sequence[Reg]) -> Reg:
 
 @dataclass(frozen=True, eq=False)
 class Pointer:
+    """The address of elements of `dtype`, to which offsets can be added."""
+
     builder: ir.IRBuilder
     value: ir.Value
     dtype: DType

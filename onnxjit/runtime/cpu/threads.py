@@ -7,13 +7,13 @@ import ctypes
 import os
 import threading
 
-from onnxjit.codegen.kernel import ALIGNMENT
-from onnxjit.runtime.cpu import native
+from onnxjit.executable import layout
+from onnxjit.executable.memory import ALIGNMENT
 
 MAX_THREADS = 1024
 
 _WORD = ctypes.c_int64
-_WORDS = native.WORKERS + MAX_THREADS * native.WORKER_WORDS
+_WORDS = layout.WORKERS + MAX_THREADS * layout.WORKER_WORDS
 _allocate = ctypes.PYFUNCTYPE(_WORD, _WORD, _WORD)(("PyMem_RawCalloc", ctypes.pythonapi))
 _new_lock = ctypes.PYFUNCTYPE(_WORD)(("PyThread_allocate_lock", ctypes.pythonapi))
 _acquire = ctypes.PYFUNCTYPE(_WORD, _WORD, _WORD)(("PyThread_acquire_lock", ctypes.pythonapi))
@@ -26,6 +26,8 @@ def _held_lock() -> int:
 
 
 class Pool:
+    """The words through which callers hand steps to workers."""
+
     def __init__(self) -> None:
         # Never freed: workers outlive the interpreter's objects when the process exits.
         memory = _allocate(_WORDS * 8 + ALIGNMENT, 1)
@@ -38,7 +40,7 @@ class Pool:
     def _reset(self) -> None:
         """A forked child has no workers, and may have copied a job halfway."""
         ctypes.memset(self.address, 0, ctypes.sizeof(self._words))
-        self._words[native.NAP_LOCK] = _held_lock()
+        self._words[layout.NAP_LOCK] = _held_lock()
         self._growing = threading.Lock()
         self.threads = 1  # the caller is thread 0
 
@@ -47,8 +49,8 @@ class Pool:
         loop = ctypes.CFUNCTYPE(_WORD, _WORD, _WORD, _WORD)(serve)
         with self._growing:
             for thread in range(self.threads, threads):
-                own = native.WORKERS + thread * native.WORKER_WORDS
-                self._words[own + native.LOCK] = _held_lock()
+                own = layout.WORKERS + thread * layout.WORKER_WORDS
+                self._words[own + layout.LOCK] = _held_lock()
                 name, arguments = f"onnxjit-{thread}", (self.address, thread, 1)
                 # Past the system's limit on threads, the others take this one's share.
                 with contextlib.suppress(RuntimeError):

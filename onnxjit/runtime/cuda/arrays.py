@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from onnxjit.codegen.cuda.library import SIMULATED, cuda
 from onnxjit.errors import InputError
 from onnxjit.ir.types import DType
 from onnxjit.runtime.cuda.device import Device
@@ -69,6 +68,8 @@ def library_of(array: Any, number: int) -> Library:
             return sys.modules["cupy"].empty(shape, dtype)
 
     def from_numba(shape: tuple[int, ...], dtype: DType) -> Any:
+        from numba import cuda
+
         with cuda.gpus[number]:
             return cuda.device_array(shape, dtype)
 
@@ -107,7 +108,7 @@ def _is_numbas(item: Any) -> bool:
 
 
 def _interface(array: Any) -> dict[str, Any]:
-    if SIMULATED and not hasattr(array, "__cuda_array_interface__"):
+    if not hasattr(array, "__cuda_array_interface__"):
         return array._ary.__array_interface__  # the simulator's arrays wrap NumPy's
     return array.__cuda_array_interface__
 
@@ -128,6 +129,8 @@ def _is_contiguous(shape: Sequence[int], strides: Sequence[int], step: int) -> b
 
 
 class _DLTensor(ctypes.Structure):
+    """DLPack's description of an array."""
+
     _fields_ = (
         *(("data", ctypes.c_void_p), ("device", ctypes.c_int32 * 2), ("rank", ctypes.c_int32)),
         *(("code", ctypes.c_uint8), ("bits", ctypes.c_uint8), ("lanes", ctypes.c_uint16)),

@@ -1,4 +1,4 @@
-"""What the runtime asks of a GPU. `driver` gives it from a real one, and `simulator` without."""
+"""What the runtime asks of a GPU, real or simulated."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxjit.codegen.cuda.source import Card, Launch
-from onnxjit.codegen.kernel import Kernel
+from onnxjit.executable.code import Kernel
+from onnxjit.executable.cuda import Grid
+from onnxjit.executable.target import Card
 from onnxjit.ir.types import Array
 
 
@@ -41,7 +42,7 @@ class Call(NamedTuple):
     """A launch that is ready to start."""
 
     function: Any
-    launch: Launch
+    grid: Grid
     words: Array  # each argument, as an address or a number
     extents: Sequence[int]  # the bytes from each address to the end of its buffer
 
@@ -74,7 +75,8 @@ class Device(ABC):
         """Between any two kinds of memory."""
 
     @abstractmethod
-    def load(self, kernel: Kernel, use_cache: bool) -> Any: ...
+    def load(self, kernel: Kernel, cubin: Callable[[], bytes]) -> Any:
+        """The function that a Call takes. `cubin` compiles the kernel, if that is needed."""
 
     @abstractmethod
     def start(self, stream: int, call: Call) -> None: ...

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver as cu
 
-from onnxjit.codegen.cuda import jit
-from onnxjit.codegen.cuda.source import Card
-from onnxjit.codegen.kernel import Kernel
 from onnxjit.errors import DeviceError
+from onnxjit.executable.code import Kernel
+from onnxjit.executable.cuda import ENTRY
+from onnxjit.executable.target import Card
 from onnxjit.ir.types import Array
 from onnxjit.runtime.cuda.device import Call, Device, Memory
 
@@ -49,11 +49,12 @@ def open_gpu(number: int) -> Gpu:
         raise DeviceError(
             f"There is no cuda:{number}. The GPUs are numbered from 0 to {count - 1}."
         )
-    jit.check_toolkit()
     return Gpu(number)
 
 
 class Gpu(Device):
+    """One card, in its primary context."""
+
     def __init__(self, number: int) -> None:
         handle, fact = _call(cu.cuDeviceGet, number), cu.CUdevice_attribute
         major, minor, processors = (
@@ -69,8 +70,8 @@ class Gpu(Device):
                 f"cuda:{number} has compute capability {major}.{minor}, and onnxjit needs 7.5. "
                 "Use another GPU, or device='cpu'."
             )
-        self.number, self.card = number, Card(processors, 128 * processors)
-        self._capability, self._process = (major, minor), os.getpid()
+        self.number, self.card = number, Card(processors, 128 * processors, (major, minor))
+        self._process = os.getpid()
         # The one that PyTorch, CuPy and numba use too, so that their addresses mean the same.
         self._context = _call(cu.cuDevicePrimaryCtxRetain, handle)
         self._functions: dict[Kernel, Any] = {}
@@ -101,27 +102,27 @@ class Gpu(Device):
         if size:
             _call(cu.cuMemcpyAsync, target, source, size, stream)
 
-    def load(self, kernel: Kernel, use_cache: bool) -> Any:
+    def load(self, kernel: Kernel, cubin: Callable[[], bytes]) -> Any:
         if kernel not in self._functions:
-            module = _call(cu.cuModuleLoadData, jit.cubin(kernel, self._capability, use_cache))
-            self._functions[kernel] = _call(cu.cuModuleGetFunction, module, jit.ENTRY.encode())
+            module = _call(cu.cuModuleLoadData, cubin())
+            self._functions[kernel] = _call(cu.cuModuleGetFunction, module, ENTRY.encode())
         return self._functions[kernel]
 
     def start(self, stream: int, call: Call) -> None:
-        launch, addresses = call.launch, _addresses(call.words)
-        shape = launch.blocks, 1, 1, launch.threads, 1, 1, launch.shared
+        grid, addresses = call.grid, _addresses(call.words)
+        shape = grid.blocks, 1, 1, grid.threads, 1, 1, grid.shared
         _call(cu.cuLaunchKernel, call.function, *shape, stream, addresses.ctypes.data, 0)
 
     def record(self, calls: Sequence[Call]) -> Callable[[int], None]:
         """The graph is built and not captured, since other threads' calls can spoil a capture."""
         graph, before = _call(cu.cuGraphCreate, 0), list[Any]()
         try:
-            for function, launch, words, _ in calls:
+            for function, grid, words, _ in calls:
                 node, addresses = cu.CUDA_KERNEL_NODE_PARAMS(), _addresses(words)
                 node.func, node.kernelParams = function, addresses.ctypes.data
-                node.gridDimX, node.gridDimY, node.gridDimZ = launch.blocks, 1, 1
-                node.blockDimX, node.blockDimY, node.blockDimZ = launch.threads, 1, 1
-                node.sharedMemBytes = launch.shared
+                node.gridDimX, node.gridDimY, node.gridDimZ = grid.blocks, 1, 1
+                node.blockDimX, node.blockDimY, node.blockDimZ = grid.threads, 1, 1
+                node.sharedMemBytes = grid.shared
                 before = [_call(cu.cuGraphAddKernelNode, graph, before, len(before), node)]
             ready = self._owned(_call(cu.cuGraphInstantiate, graph, 0), 0, cu.cuGraphExecDestroy)
         finally:

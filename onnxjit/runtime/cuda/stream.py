@@ -13,12 +13,12 @@ from onnxjit.runtime.cuda.device import Device, Memory
 MAX_PINNED = 1 << 27  # bytes; larger arrays go through the driver's own staging
 
 
-class Lane:
-    """All of an engine's plans share these buffers, since a lane runs one at a time."""
+class Stream:
+    """A queue of work, and the buffers that all plans share, since it runs one at a time."""
 
     def __init__(self, device: Device) -> None:
         self.device, self._stream = device, device.new_stream()
-        self.stream = self._stream.address
+        self.handle = self._stream.address
         self.answer = device.allocate_pinned(8)
         self._answer = self.answer.as_array().view(np.int64)
         self.arena = self._pinned = Memory(0, 0)
@@ -37,29 +37,29 @@ class Lane:
 
     def upload(self, target: int, array: Array | DeviceArray) -> None:
         if isinstance(array, DeviceArray):
-            return self.device.copy(self.stream, target, array.address, array.nbytes)
+            return self.device.copy(self.handle, target, array.address, array.nbytes)
         staged = self._stage(array)
         if staged is not array:
             staged[...] = array
-        return self.device.copy(self.stream, target, staged.ctypes.data, array.nbytes)
+        return self.device.copy(self.handle, target, staged.ctypes.data, array.nbytes)
 
     def download(self, array: Array | DeviceArray, source: int) -> None:
         if isinstance(array, DeviceArray):
-            return self.device.copy(self.stream, array.address, source, array.nbytes)
+            return self.device.copy(self.handle, array.address, source, array.nbytes)
         staged = self._stage(array)
         if staged is not array:
             self._afterwards.append(lambda: np.copyto(array, staged))
-        return self.device.copy(self.stream, staged.ctypes.data, source, array.nbytes)
+        return self.device.copy(self.handle, staged.ctypes.data, source, array.nbytes)
 
     def answered(self) -> bool:
         """Whether the last kernel set its answer."""
-        self.device.finish(self.stream)
+        self.device.finish(self.handle)
         answer, self._answer[0] = bool(self._answer[0]), 0
         return answer
 
     def finish(self) -> None:
         afterwards, self._afterwards = self._afterwards, []
-        self.device.finish(self.stream)
+        self.device.finish(self.handle)
         for work in afterwards:
             work()
 

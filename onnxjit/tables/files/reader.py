@@ -11,11 +11,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from onnxjit.cli.readers import Batch, Reader
 from onnxjit.errors import InputError
 from onnxjit.ir.types import STRING, dtype_name
-from onnxjit.runtime.function import Function
-from onnxjit.runtime.vocabulary import vocabulary
+from onnxjit.runtime.vocabulary import Vocabulary
+from onnxjit.tables.columns import Columns
+from onnxjit.tables.files.batches import Batch, Reader
 from onnxjit.tables.files.cells import Cells
 from onnxjit.tables.files.csv_file import CsvFile
 from onnxjit.tables.files.layout import Given
@@ -27,9 +27,10 @@ from onnxjit.tables.files.source import Source
 class TableReader(Reader):
     """The features and the kept columns of a CSV file, a Parquet file or a folder of those."""
 
-    def __init__(self, path: Path, model: Function, arguments: argparse.Namespace) -> None:
-        selection = Selection(model, arguments.columns, arguments.keep)
-        words = vocabulary(model.specializer)
+    def __init__(
+        self, path: Path, columns: Columns, words: Vocabulary, arguments: argparse.Namespace
+    ) -> None:
+        selection = Selection(columns, arguments.columns, arguments.keep)
         words.categories.update(selection.categories)
         self._cells = Cells(arguments.decimal, arguments.trim, words)
         self._source: Source

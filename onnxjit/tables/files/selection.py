@@ -8,7 +8,7 @@ from typing import NamedTuple
 from onnxjit import tables
 from onnxjit.errors import InputError
 from onnxjit.ir.types import STRING, DType
-from onnxjit.runtime.function import Function
+from onnxjit.tables.columns import Columns
 
 _ID_NAMES = {"id", "index"}
 _UNUSED = "onnxjit unused column"  # a name that no model asks for
@@ -26,12 +26,12 @@ class Feature(NamedTuple):
 class Selection:
     """What a model, --columns and --keep ask of a table's header."""
 
-    def __init__(self, model: Function, picked: Sequence[str], kept: Sequence[str]) -> None:
-        self._columns, self._picked, self._kept = model.columns, picked, kept
-        encodings = model.columns.schema.encodings.values()
+    def __init__(self, columns: Columns, picked: Sequence[str], kept: Sequence[str]) -> None:
+        self._columns, self._picked, self._kept = columns, picked, kept
+        encodings = columns.schema.encodings.values()
         # Those that the model's table turns into codes, and so its graph does not hold.
         self.categories = {x for own in encodings for x in own.categories or () if type(x) is str}
-        self.takes_text = bool(self.categories) or any(p.dtype == STRING for p in model.inputs)
+        self.takes_text = bool(self.categories) or any(p.dtype == STRING for p in columns.ports)
 
     def kept(self, header: Sequence[str]) -> list[int]:
         return list(dict.fromkeys(_places(self._kept, header)))

@@ -6,13 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
-from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.convolutions.depthwise import depthwise_launch, is_depthwise
 from onnxjit.codegen.cpu.convolutions.direct import direct_launch
 from onnxjit.codegen.cpu.convolutions.indirection import Indirection
 from onnxjit.codegen.cpu.convolutions.winograd import WinogradWriter, patch_side
-from onnxjit.codegen.cpu.loops.lanes import VOCABULARY
-from onnxjit.codegen.source import Source
+from onnxjit.codegen.cpu.source import CpuSource
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.builder import make_node
 from onnxjit.ir.conv import Conv, Window
@@ -21,7 +19,7 @@ from onnxjit.ir.matmul import no_epilogue
 from onnxjit.ir.sizes import Symbol
 from onnxjit.ir.types import TensorType
 from tests.support.effort import examples
-from tests.support.launches import run_launches
+from tests.support.launches import run_launches, setting
 from tests.support.models import normal
 
 SAME = Window(3, 1, 1, 1, 1)
@@ -83,7 +81,9 @@ def test_direct_and_depthwise(windows, channels, constant, dtype, seed):
     groups, inputs, outputs = channels
     w = normal(*(window.taps for window in windows), inputs, groups * outputs, dtype=dtype)
     node, rng = conv_node(w, windows, groups, constant), np.random.default_rng(seed)
-    launch = (depthwise_launch if is_depthwise(node) else direct_launch)(node, {})
+    launch = (depthwise_launch if is_depthwise(node, setting().target) else direct_launch)(
+        node, setting()
+    )
     for batch in 0, 1, 3:
         sides = [window.span + rng.integers(60 // len(windows) ** 2) for window in windows]
         x = normal(batch, *sides, groups * inputs, dtype=dtype)
@@ -104,28 +104,28 @@ def test_direct_and_depthwise(windows, channels, constant, dtype, seed):
 def test_small_groups_share_a_vector(groups, size, along, width):
     w, x = normal(3, along.taps, size, groups * size), normal(2, 9, width, groups * size)
     node = conv_node(w, [SAME, along], groups, sides=x.shape[1:3])
-    assert is_depthwise(node)
-    assert error(node, depthwise_launch(node, {}), x, w) < 1e-5
+    assert is_depthwise(node, setting().target)
+    assert error(node, depthwise_launch(node, setting()), x, w) < 1e-5
 
 
 @pytest.mark.parametrize("inputs", [40, 700], ids=["several taps a chunk", "several chunks a tap"])
 def test_sums_longer_than_a_chunk(inputs):
     w = normal(3, 3, inputs, 20)
     node = conv_node(w, [SAME, SAME])
-    assert error(node, direct_launch(node, {}), normal(1, 5, 7, inputs), w) < 1e-5
+    assert error(node, direct_launch(node, setting()), normal(1, 5, 7, inputs), w) < 1e-5
 
 
 def taps_and_depth(node):
-    source = Source(VOCABULARY, {})
-    listing = Indirection(node, source, source.view(node.inputs[0]))
-    return listing.taps, listing.depth
+    source = CpuSource(setting())
+    indirection = Indirection(node, source, source.view(node.inputs[0]))
+    return indirection.taps, indirection.depth
 
 
 def test_a_joined_tap_sees_nothing_of_the_lines_around_it():
     w, windows = normal(3, 7, 3, 9), [SAME, Window(7, 2, 1, 9, 8)]
     node = conv_node(w, windows)
     assert taps_and_depth(node) == (3, 21)
-    launch = direct_launch(node, {})
+    launch = direct_launch(node, setting())
     for width in 1, 5, 40:
         x = normal(2, 6, width, 3)
         x[0, 2, -1] = x[1, 4, 0] = np.nan
@@ -137,7 +137,7 @@ def test_taps_that_lie_end_to_end_across_axes():
     w, windows = normal(3, 1, 2, 9), [Window(3, 2), Window(1)]
     node = conv_node(w, windows, sides=[11, 1])
     assert taps_and_depth(node) == (1, 6)
-    assert error(node, direct_launch(node, {}), normal(2, 11, 1, 2), w) < 1e-5
+    assert error(node, direct_launch(node, setting()), normal(2, 11, 1, 2), w) < 1e-5
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_taps_that_lie_end_to_end_across_axes():
 def test_winograd(side, taps, stride, bound, inputs, outputs, pads, images):
     w = normal(taps, taps, inputs, outputs)
     node = conv_node(w, [Window(taps, stride, 1, *pads[:2]), Window(taps, stride, 1, *pads[2:])])
-    launch = WinogradWriter(node, {}, side).launch()
+    launch = WinogradWriter(node, setting(), side).launch()
     for image in images:
         assert error(node, launch, normal(*image, inputs), w) < bound
 
@@ -172,7 +172,7 @@ def winograd(x, side, kernel, stride):
     """The result, the true one, and the sum of the sizes of each output's terms."""
     w = normal(*kernel, len(SCALES), 70) / (SCALES[:, None] * 10)
     node = conv_node(w, [Window(taps, stride, 1, taps // 2, taps // 2) for taps in kernel])
-    (y,) = run_launches(node, [WinogradWriter(node, {}, side).launch()], x)
+    (y,) = run_launches(node, [WinogradWriter(node, setting(), side).launch()], x)
     with np.errstate(all="ignore"):
         want, size = exact(x, w, node.op.windows), exact(np.abs(x), np.abs(w), node.op.windows)
     return y, want + np.arange(70), size
@@ -208,7 +208,7 @@ def test_ordinary_images_are_not_convolved_again():
     x[0], x[1] = np.maximum(x[0] - 1, 0), np.exp(1.5 * x[1])
     x[2, :6], x[3, :, 9:] = 0, 0.5
     node = conv_node(w, [SAME, SAME])
-    launch, want = WinogradWriter(node, {}, 4).launch(), exact(x * SCALES, w, [SAME, SAME])
+    launch, want = WinogradWriter(node, setting(), 4).launch(), exact(x * SCALES, w, [SAME, SAME])
     w[...] = 0
     np.testing.assert_allclose(
         *run_launches(node, [launch], x * SCALES), want + range(64), atol=0.01
@@ -217,33 +217,34 @@ def test_ordinary_images_are_not_convolved_again():
     assert (run_launches(node, [launch], x * SCALES)[0][0, 5, 5] == range(64)).all()
 
 
-def test_weights_that_are_not_finite_rule_winograd_out():
+def test_weights_that_are_not_finite_rule_winograd_out(target):
     w = normal(3, 3, 64, 64)
     w[1, 1, 0, 0] = np.inf
-    assert patch_side(conv_node(w, [SAME, SAME], sides=[56, 56])) is None
+    assert patch_side(conv_node(w, [SAME, SAME], sides=[56, 56]), target) is None
 
 
-def test_small_maps_do_not_repay_larger_weights():
+def test_small_maps_do_not_repay_larger_weights(target):
     def choice(size, channels):
         return patch_side(
-            conv_node(normal(3, 3, channels, channels), [SAME, SAME], sides=[size] * 2)
+            conv_node(normal(3, 3, channels, channels), [SAME, SAME], sides=[size] * 2), target
         )
 
     assert (choice(56, 64), choice(1, 256)) == (4, None)
 
 
-@pytest.mark.skipif(not machine.AVX2, reason="only these processors skip zeros")
 @pytest.mark.parametrize("cut", [-9, 0.3], ids=["dense", "sparse"])
 @pytest.mark.parametrize(
     ("windows", "groups", "depth"),
     [([Window(1, 2)] * 2, 1, 64), ([SAME, SAME], 2, 70), ([SAME, Window(3)], 1, 24)],
 )
 def test_skipping_zeros_changes_no_bit(windows, groups, depth, cut):
+    if not setting().target.has_avx2:
+        pytest.skip("only these processors skip zeros")
     w = normal(*(window.taps for window in windows), depth, 128 * groups)
     x, results = normal(2, 7, 9, depth * groups), []
     for is_sparse in False, True:
         node = conv_node(w, windows, groups, is_sparse=is_sparse)
-        launch = direct_launch(node, {})
+        launch = direct_launch(node, setting())
         assert ("skipping zeros" in launch.strategy) == is_sparse
         results += run_launches(node, [launch], np.where(x > cut, x, 0))
     np.testing.assert_array_equal(*results)

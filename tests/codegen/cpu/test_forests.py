@@ -13,7 +13,7 @@ from onnxjit.ir.forest import Forest
 from onnxjit.ir.graph import symbols
 from tests.support import forests
 from tests.support.effort import examples
-from tests.support.launches import run_launches
+from tests.support.launches import run_launches, setting
 from tests.support.models import chain, optimized
 
 ORDERED = ["LEQ", "LT", "GTE", "GT"]
@@ -27,7 +27,7 @@ def every_strategy(model):
     walks = Walks(node.op, shared, x.shape[0])
     launches = [walks.trees_in_step(), walks.paths_in_turn(), walks.rows_in_step()]
     if node.op.bins:
-        sweeps = Sweeps(node.op, shared, x.shape[0])
+        sweeps = Sweeps(node.op, shared, x.shape[0], setting().target)
         launches += filter(None, [sweeps.rows_in_lanes(), sweeps.trees_in_lanes()])
     return node, launches
 

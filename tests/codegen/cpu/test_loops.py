@@ -14,7 +14,7 @@ from onnxjit.ir.sizes import Symbol
 from onnxjit.ir.types import BOOL, DTYPES, FLOAT32, STRING, TensorType
 from onnxjit.ir.views import Concat
 from tests.support.effort import examples
-from tests.support.launches import run_launches
+from tests.support.launches import run_launches, setting
 from tests.support.models import assert_same, normal, optimized, parse
 
 N = sizes.of(Symbol("N"))
@@ -25,7 +25,7 @@ SIZES = st.sampled_from([1, 2, 3, 16, 17, 70])
 def check(node, *arrays, rtol=0, atol=0):
     bindings = {}
     shape_binder(node.inputs)(bindings, arrays)
-    got = run_launches(node, [launch for (launch,) in steps(node, {})], *arrays)
+    got = run_launches(node, [launch for (launch,) in steps(node, setting())], *arrays)
     assert_same(got, node.op.evaluate(bindings, *arrays), rtol=rtol, atol=atol)
 
 

@@ -7,10 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.steps import steps
 from tests.support.effort import examples
-from tests.support.launches import run_launches
+from tests.support.launches import run_launches, setting
 from tests.support.models import normal, optimized, parse
 
 
@@ -19,7 +18,7 @@ def run(model, **inputs):
     (node,) = graph.nodes
     arrays = dict(zip(graph.inputs, inputs.values(), strict=True))
     operands = [arrays[value] for value in node.inputs if value in arrays]
-    return run_launches(node, [launch for (launch,) in steps(node, {})], *operands)[0]
+    return run_launches(node, [launch for (launch,) in steps(node, setting())], *operands)[0]
 
 
 @examples(30)
@@ -61,20 +60,21 @@ def test_operands_that_vary(left, right, sizes):
     np.testing.assert_allclose(run(model, a=a, b=b), a.astype(float) @ b, atol=3e-5)
 
 
-@pytest.mark.skipif(not machine.AVX2, reason="only these processors skip zeros")
 @pytest.mark.parametrize(
     ("depth", "columns", "name"), [(64, 128, "float"), (150, 256, "float"), (70, 192, "double")]
 )
 @examples(12)
 @given(rows=st.integers(0, 150), cut=st.sampled_from([-9, -0.4, 0, 1.5, 9]))
 def test_skipping_zeros_changes_no_bit(depth, columns, name, rows, cut):
+    if not setting().target.has_avx2:
+        pytest.skip("only these processors skip zeros")
     dtype = {"float": np.float32, "double": np.float64}[name]
     w, x = normal(depth, columns, dtype=dtype), normal(rows, depth, dtype=dtype)
     x = np.where(x > cut, x, 0)
     x[5:6, -1], x[7:8, 3] = np.nan, -np.inf
     (node,) = optimized(parse(f"({name}[N, {depth}] x) => (y) {{ y = MatMul(x, w) }}", w=w)).nodes
     marked = dataclasses.replace(node, op=dataclasses.replace(node.op, is_sparse=True))
-    ((dense,),), ((sparse,),) = steps(node, {}), steps(marked, {})
+    ((dense,),), ((sparse,),) = steps(node, setting()), steps(marked, setting())
     assert "skipping zeros" in sparse.strategy
     (got,) = run_launches(node, [sparse], x)
     np.testing.assert_array_equal(got, run_launches(node, [dense], x)[0])
@@ -97,8 +97,11 @@ def test_a_small_network_skips_zeros_within_its_one_kernel():
     model = parse(
         "(float[N, 20] x) => (y) { a = MatMul(x, w) b = Relu(a) y = MatMul(b, v) }", w=w, v=v
     )
-    ((launch,),) = steps(*optimized(model).nodes, {})
-    assert any("MAX_NONZERO" in kernel.source for kernel in launch.kernels) == machine.AVX2
+    ((launch,),) = steps(*optimized(model).nodes, setting())
+    assert (
+        any("MAX_NONZERO" in kernel.source for kernel in launch.kernels)
+        == setting().target.has_avx2
+    )
     for rows in 1, 47, 200:
         x = normal(rows, 20)
         want = np.maximum(x.astype(float) @ w, 0) @ v

@@ -11,7 +11,7 @@ from onnxjit.codegen.cpu.convolutions.separable import FusedSeparable, fuse_sepa
 from onnxjit.codegen.cpu.convolutions.separable_writer import SeparableWriter
 from onnxjit.ir.conv import Window
 from tests.support.effort import examples
-from tests.support.launches import run_launches
+from tests.support.launches import run_launches, setting
 from tests.support.models import assert_matches_peer, normal, optimized, parse, peer
 
 WHOLE = "product, depthwise convolution, product, by lines"
@@ -76,11 +76,13 @@ def test_any_share_of_the_lines_on_guarded_buffers(windows, first, ends, inner, 
     rest = "y = Conv(d, last)" if ends or first == "nothing" else "y = Neg(d)"
     graph = optimized(block(windows, first, rest, inner=inner, shape=[batch, 24, 51, width]))
     (node,) = (
-        n for n in fuse_separable(graph.nodes, graph.outputs, 1) if isinstance(n.op, FusedSeparable)
+        n
+        for n in fuse_separable(graph.nodes, graph.outputs, setting().target, 1)
+        if isinstance(n.op, FusedSeparable)
     )
     x = normal(*node.inputs[0].shape)
     (want,) = node.op.evaluate({}, x, *(value.read({}) for value in node.inputs[1:]))
-    launch = SeparableWriter(node, {}).launch()
+    launch = SeparableWriter(node, setting()).launch()
     for pieces in 1, 4, 1000:
         (got,) = run_launches(node, [launch], x, pieces=pieces)
         np.testing.assert_allclose(got, want, atol=3e-5)

@@ -8,8 +8,8 @@ import pytest
 import onnxjit
 from onnxjit.codegen.cuda import loops, sequential
 from onnxjit.codegen.cuda.library import SIMULATED, cuda
-from onnxjit.runtime.cuda import segment
-from onnxjit.runtime.cuda.simulator import Simulator
+from onnxjit.gpu.simulator import Simulator
+from onnxjit.runtime.cuda import stage
 from tests.support.gpu import assert_matches_cpu
 from tests.support.models import normal, parse
 
@@ -78,7 +78,7 @@ def test_device_arrays_are_not_copied_and_their_streams_are_honoured(calls):
     for given in packed, Interface(x, stream=77):
         np.testing.assert_array_equal(function(given).copy_to_host(), affine(x))
     assert len(calls("copy")) == copies
-    assert packed.streams == [function._engine.lanes[0].stream] and (77,) in calls("finish")
+    assert packed.streams == [function._context.streams[0].handle] and (77,) in calls("finish")
 
 
 @simulated
@@ -125,7 +125,7 @@ def test_graphs_follow_an_arena_that_grows():
 
 @simulated
 def test_a_large_batch_takes_turns_on_two_streams(monkeypatch, calls):
-    monkeypatch.setattr(segment, "CHUNK_BYTES", 4 * 32)
+    monkeypatch.setattr(stage, "CHUNK_BYTES", 4 * 32)
     assert_matches_cpu(SOFTMAX, normal(11, 4))
     copies = [copy for copy in calls("copy") if copy[-1] != normal(4).nbytes]
     assert [size for *_, size in copies] == [64, 64, 64, 64, 48, 48]
@@ -133,7 +133,7 @@ def test_a_large_batch_takes_turns_on_two_streams(monkeypatch, calls):
 
 
 def test_rows_that_depend_on_each_other_are_not_cut(monkeypatch):
-    monkeypatch.setattr(segment, "CHUNK_BYTES", 4 * 32)
+    monkeypatch.setattr(stage, "CHUNK_BYTES", 4 * 32)
     assert_matches_cpu(parse("(float[N, 4] x) => (y) { y = Softmax<axis=0>(x) }"), normal(11, 4))
 
 
@@ -192,7 +192,7 @@ def test_callers_take_turns():
 
 def test_dropping_a_function_frees_the_card():
     function = assert_matches_cpu(AFFINE, normal(3, 4))
-    arena = weakref.ref(function._engine.lanes[0].arena)
+    arena = weakref.ref(function._context.streams[0].arena)
     del function
     gc.collect()
     assert arena() is None

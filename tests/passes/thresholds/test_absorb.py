@@ -81,7 +81,7 @@ def test_a_cast_and_a_choice_of_columns():
 
 @pytest.mark.parametrize(("own", "other"), [(np.float32, np.float64), (np.float64, np.float32)])
 def test_the_other_float_is_converted_until_that_has_cost_a_compile(own, other, monkeypatch):
-    monkeypatch.setattr("onnxjit.runtime.function.MAX_CONVERTED", 15_000)
+    monkeypatch.setattr("onnxjit.function.callable.MAX_CONVERTED", 15_000)
     function = onnxjit.compile(behind([helper.make_node("Identity", ["X"], ["Z"])], own))
     x = forests.probes(np.random.default_rng(0), VALUES, 3000, 2, np.float32).astype(other)
     want, variants = function(x.astype(own)), []
@@ -94,8 +94,8 @@ def test_the_other_float_is_converted_until_that_has_cost_a_compile(own, other, 
 @pytest.mark.parametrize("leaves", [3, 300], ids=["swept", "walked"])
 @pytest.mark.filterwarnings("ignore:overflow")
 def test_float64_for_a_float32_input_is_read_in_place(leaves, monkeypatch):
-    monkeypatch.setattr("onnxjit.runtime.function.MAX_CONVERTED", 0)
-    monkeypatch.setattr("onnxjit.runtime.function.MIN_IN_PLACE", 0)
+    monkeypatch.setattr("onnxjit.function.callable.MAX_CONVERTED", 0)
+    monkeypatch.setattr("onnxjit.function.callable.MIN_IN_PLACE", 0)
     function = onnxjit.compile(
         behind([helper.make_node("Identity", ["X"], ["Z"])], np.float32, leaves=leaves)
     )

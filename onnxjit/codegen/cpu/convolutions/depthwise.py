@@ -14,13 +14,13 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from onnxjit.codegen import render
-from onnxjit.codegen.cpu import machine
-from onnxjit.codegen.cpu.loops.lanes import VOCABULARY
 from onnxjit.codegen.cpu.products.epilogue import Epilogue
 from onnxjit.codegen.cpu.products.microkernel import PICOSECONDS, Tile
-from onnxjit.codegen.kernel import ALIGNMENT, Launch
-from onnxjit.codegen.placement import Places
-from onnxjit.codegen.source import Source, View
+from onnxjit.codegen.cpu.source import CpuSource, Setting
+from onnxjit.codegen.kernel import Launch
+from onnxjit.codegen.source import View
+from onnxjit.executable.memory import ALIGNMENT
+from onnxjit.executable.target import Target
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.conv import Conv, Window
 from onnxjit.ir.graph import Node, Value, concrete
@@ -39,15 +39,15 @@ class Stream(NamedTuple):
     each: int  # elements for one pixel of that line
 
 
-def is_depthwise(node: Node) -> bool:
+def is_depthwise(node: Node, target: Target) -> bool:
     assert isinstance(node.op, Conv)
     *_, depth, outputs = concrete(node.inputs[1].shape, {})
-    native, groups = machine.VECTOR_BYTES // node.output.dtype.itemsize, node.op.groups
+    native, groups = target.lanes_of(node.output.dtype), node.op.groups
     return groups > 1 and 0 < depth < native and native % depth == 0 and outputs == groups * depth
 
 
-def depthwise_launch(node: Node, places: Places) -> Launch:
-    source = Source(VOCABULARY, places)
+def depthwise_launch(node: Node, setting: Setting) -> Launch:
+    source = CpuSource(setting)
     writer = DepthwiseWriter(node, source, source.view, source.view(node.output, "y"))
     *lines, width, _ = node.output.shape
     length, channels = RUNS * writer.tile.rows, writer.channels
@@ -62,12 +62,14 @@ def depthwise_launch(node: Node, places: Places) -> Launch:
         streams = writer.streams(line, [node])
         writer.write(line, "low, high", f"near, minimum(near + {BAND}, {channels})", streams)
     strategy = f"depthwise convolution in {writer.tile}"
-    return Launch(*source.finish(), strategy, sizes.product(grid), writer.cost, 1, source.scratch)
+    return source.launch(strategy, sizes.product(grid), writer.cost)
 
 
 class DepthwiseWriter:
+    """Writes the code for some pixels and channels of one line."""
+
     def __init__(
-        self, node: Node, source: Source, view: Callable[[Value], View], target: View
+        self, node: Node, source: CpuSource, view: Callable[[Value], View], target: View
     ) -> None:
         """A view of the input that lacks the batch axis is a ring of its latest lines."""
         assert isinstance(node.op, Conv)
@@ -79,9 +81,9 @@ class DepthwiseWriter:
         self.width = node.output.shape[-2]
 
         width = self.width if isinstance(self.width, int) else TYPICAL_WIDTH
-        lengths = range(1, machine.REGISTERS // 4 + 1)
+        lengths = range(1, source.target.registers // 4 + 1)
         run = min(lengths, key=lambda length: -(-width // length) * (length + 2))
-        lanes = machine.VECTOR_BYTES // self.x.dtype.itemsize
+        lanes = source.target.lanes_of(self.x.dtype)
         self.tile = Tile(run, lanes, self.x.dtype)
         vectors = sizes.product(node.output.shape[:-1]) * -(-self.channels // lanes)
         self.cost = vectors * (math.prod(self.taps) * self.depth + 16) * PICOSECONDS

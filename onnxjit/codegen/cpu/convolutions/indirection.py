@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 
 from onnxjit.codegen import render
-from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.loops.lanes import LaneRenderer
 from onnxjit.codegen.cpu.products.microkernel import MAX_ROWS
-from onnxjit.codegen.source import Source, View
+from onnxjit.codegen.cpu.source import CpuSource
+from onnxjit.codegen.source import View
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.conv import Conv, Window
 from onnxjit.ir.graph import Node, concrete
@@ -24,9 +24,12 @@ def _is_padded(window: Window) -> bool:
 
 
 class Indirection:
-    """Of `taps` taps, each `depth` elements of a group. One in the padding points at zeros."""
+    """A buffer of each pixel's address at `taps` taps, each `depth` elements of a group.
 
-    def __init__(self, node: Node, source: Source, image: View) -> None:
+    A tap in the padding points at zeros.
+    """
+
+    def __init__(self, node: Node, source: CpuSource, image: View) -> None:
         assert isinstance(node.op, Conv)
         self._source, self._image, self._counter = source, image, render.Counters()
         self._x, self._pixels = node.inputs[0], node.output.shape[:-1]
@@ -38,7 +41,7 @@ class Indirection:
         self._has_edges = _is_padded(self._last) and self._windows[-1] != self._last
         self.taps = math.prod(window.taps for window in self._windows)
 
-        self.name = source.reserve("listing", self.taps * PITCH, INT64)
+        self.name = source.reserve("indirection", self.taps * PITCH, INT64)
         blank = max(self._channels, self.depth)
         self._zeros = source.reserve("zeros", blank + LISTED, self._x.dtype)
         with source.block(f"for at in range(0, {blank}, {LISTED})"):
@@ -87,7 +90,8 @@ class Indirection:
 
     def _copy_edges(self, first: str) -> None:
         """A joined tap that juts into the padding is listed as a copy, with zeros in that part."""
-        source, listing, depth, lanes = self._source, self.name, self.depth, machine.LANES
+        source, indirection, depth = self._source, self.name, self.depth
+        lanes = source.target.lanes
         room = depth + -depth % lanes
         edges = source.reserve("edges", self.taps * PITCH * room, self._x.dtype)
         left = self._last.source(self._counter("across"), 0) * self._channels
@@ -100,8 +104,8 @@ class Indirection:
                 source.block(f"for entry in range({entries})"),
             ):
                 source.line(f"copy = advance({edges}, {room} * entry)")
-                source.line(f"original = pointer_at({listing}[entry], copy)")
-                source.line(f"{listing}[entry] = address_of(copy)")
+                source.line(f"original = pointer_at({indirection}[entry], copy)")
+                source.line(f"{indirection}[entry] = address_of(copy)")
                 with source.block(f"for k in range(0, {room}, {lanes})"):
                     source.line(f"terms = k + iota({lanes})")
                     source.line(f"kept = (begin <= terms) & (terms < minimum(finish, {depth}))")

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 
 from onnxjit.codegen.cpu.convolutions.depthwise import is_depthwise
 from onnxjit.codegen.cpu.convolutions.winograd import patch_side, typical_sides
+from onnxjit.executable.target import Target
 from onnxjit.ir.builder import merged_origins
 from onnxjit.ir.conv import Conv
 from onnxjit.ir.graph import Constant, Graph, Node, Value
@@ -23,10 +24,12 @@ MIN_LINES = 6  # for each thread, since the lines where two meet are made twice
 
 
 class FusedSeparable(RowwiseFusion):
-    """Rows that are lines of an image, where a stage also reads the lines around its own."""
+    """A fusion whose rows are lines of an image. A stage also reads the lines around its own."""
 
 
-def fuse_separable(nodes: Sequence[Node], outputs: Sequence[Value], threads: int) -> Iterator[Node]:
+def fuse_separable(
+    nodes: Sequence[Node], outputs: Sequence[Value], target: Target, threads: int
+) -> Iterator[Node]:
     users, waiting = Graph((), tuple(nodes), ()).users(), deque(nodes)
 
     def feeds_next(node: Node) -> bool:
@@ -37,21 +40,33 @@ def fuse_separable(nodes: Sequence[Node], outputs: Sequence[Value], threads: int
 
     while waiting:
         group = [waiting.popleft()]
-        if _may_lead(group[0]) and feeds_next(group[0]) and _is_middle(waiting[0], threads):
+        if (
+            _may_lead(group[0], target)
+            and feeds_next(group[0])
+            and _is_middle(waiting[0], target, threads)
+        ):
             group.append(waiting.popleft())
-        if _is_middle(group[-1], threads) and feeds_next(group[-1]) and _may_follow(waiting[0]):
+        if (
+            _is_middle(group[-1], target, threads)
+            and feeds_next(group[-1])
+            and _may_follow(waiting[0])
+        ):
             group.append(waiting.popleft())
-        yield group[0] if len(group) == 1 else _chain(group)
+        yield group[0] if len(group) == 1 else _fused(group)
 
 
-def _may_lead(node: Node) -> bool:
+def _may_lead(node: Node, target: Target) -> bool:
     if isinstance(node.op, Conv):
-        return _is_light(node.inputs[1]) and not is_depthwise(node) and not patch_side(node)
+        return (
+            _is_light(node.inputs[1])
+            and not is_depthwise(node, target)
+            and not patch_side(node, target)
+        )
     return _may_follow(node)
 
 
-def _is_middle(node: Node, threads: int) -> bool:
-    if not (isinstance(node.op, Conv) and len(node.op.windows) == 2 and is_depthwise(node)):
+def _is_middle(node: Node, target: Target, threads: int) -> bool:
+    if not (isinstance(node.op, Conv) and len(node.op.windows) == 2 and is_depthwise(node, target)):
         return False
     height, width = typical_sides(node)
     return height >= MIN_LINES * threads and width >= MIN_WIDTH
@@ -66,7 +81,7 @@ def _is_light(weights: Value) -> bool:
     return isinstance(weights, Constant) and weights.array.nbytes <= MAX_WEIGHT_BYTES
 
 
-def _chain(group: list[Node]) -> Node:
+def _fused(group: list[Node]) -> Node:
     made, outputs = {node.output for node in group}, group[-1].outputs
     inputs = tuple(dict.fromkeys(x for node in group for x in node.inputs if x not in made))
     op = FusedSeparable(2, Graph(inputs, tuple(group), outputs))

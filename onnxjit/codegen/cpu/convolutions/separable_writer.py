@@ -1,4 +1,4 @@
-"""Writes the kernel of a Chain: a depthwise convolution, and a product before it, after it or both.
+"""Writes the kernel of a depthwise convolution with a product before it, after it or both.
 
 for line in range(start, stop):
     while made < ...:  # until the windows of this line have all that they see
@@ -13,12 +13,11 @@ from onnxjit.codegen import render
 from onnxjit.codegen.cpu.convolutions.depthwise import DepthwiseWriter, is_depthwise
 from onnxjit.codegen.cpu.convolutions.direct import DirectWriter
 from onnxjit.codegen.cpu.convolutions.separable import FusedSeparable
-from onnxjit.codegen.cpu.loops.lanes import VOCABULARY
 from onnxjit.codegen.cpu.products.matmul import MatMulWriter
 from onnxjit.codegen.cpu.products.microkernel import MAX_ROWS
+from onnxjit.codegen.cpu.source import CpuSource, Setting
 from onnxjit.codegen.kernel import Launch
-from onnxjit.codegen.placement import Places
-from onnxjit.codegen.source import Source, View
+from onnxjit.codegen.source import View
 from onnxjit.ir import sizes
 from onnxjit.ir.conv import Conv
 from onnxjit.ir.graph import Node, Value
@@ -28,11 +27,15 @@ BLOCK = 16  # lines that a thread should take at once, since it starts with an e
 
 
 class SeparableWriter:
-    def __init__(self, node: Node, places: Places) -> None:
+    """Writes the kernel of a FusedSeparable, a line at a time."""
+
+    def __init__(self, node: Node, setting: Setting) -> None:
         assert isinstance(node.op, FusedSeparable)
-        self.source, self.counter = Source(VOCABULARY, places), render.Counters()
+        self.source, self.counter = CpuSource(setting), render.Counters()
         stages = self.stages = node.op.stages.nodes
-        (middle,) = (s for s in stages if isinstance(s.op, Conv) and is_depthwise(s))
+        (middle,) = (
+            s for s in stages if isinstance(s.op, Conv) and is_depthwise(s, setting.target)
+        )
         assert isinstance(middle.op, Conv)
         self.x, self.y, self.window = middle.inputs[0], middle.output, middle.op.windows[0]
         self.held: dict[Value, View] = {}
@@ -59,7 +62,7 @@ class SeparableWriter:
         cost = sum(writer.cost for writer in (self.first, self.depthwise, self.last) if writer)
         before, after = "product, " * bool(self.first), ", product" * bool(self.last)
         strategy, work = f"{before}depthwise convolution{after}, by lines", sizes.product(lines)
-        return Launch(*source.finish(), strategy, work, cost, 1, source.scratch, BLOCK)
+        return source.launch(strategy, work, cost, block=BLOCK)
 
     def _view(self, value: Value) -> View:
         return self.held.get(value) or self.source.view(value)

@@ -14,17 +14,24 @@ import math
 import numpy as np
 
 from onnxjit.codegen import render
-from onnxjit.codegen.cpu import machine
-from onnxjit.codegen.cpu.loops.lanes import VOCABULARY
 from onnxjit.codegen.cpu.products.blocking import Blocking
-from onnxjit.codegen.cpu.products.epilogue import NO_STREAMS, Epilogue
-from onnxjit.codegen.cpu.products.microkernel import PICOSECONDS, Tile
+from onnxjit.codegen.cpu.products.epilogue import Epilogue
+from onnxjit.codegen.cpu.products.microkernel import PICOSECONDS, Microkernel
 from onnxjit.codegen.cpu.simd.winograd import FAR, NEAR
+from onnxjit.codegen.cpu.source import CpuSource, Setting
 from onnxjit.codegen.cpu.templates import Template
+from onnxjit.codegen.cpu.templates.records import (
+    Extent,
+    Filter,
+    Matrix,
+    Operands,
+    Patch,
+    Rows,
+    Sums,
+)
 from onnxjit.codegen.kernel import Launch, table
-from onnxjit.codegen.placement import Places
 from onnxjit.codegen.render import Counters
-from onnxjit.codegen.source import Source
+from onnxjit.executable.target import Target
 from onnxjit.ir import sizes
 from onnxjit.ir.conv import Conv
 from onnxjit.ir.graph import Constant, Node, concrete
@@ -46,8 +53,8 @@ def typical_sides(node: Node) -> list[int]:
     return [size if isinstance(size, int) else _TYPICAL_SIDE for size in node.output.shape[1:3]]
 
 
-def patch_side(node: Node) -> int | None:
-    """Of the outputs, or None if a direct convolution should be quicker on one image."""
+def patch_side(node: Node, target: Target) -> int | None:
+    """The side of a patch's outputs, or None if direct convolution is quicker on one image."""
     op, (x, w) = node.op, node.inputs[:2]
     assert isinstance(op, Conv)
     kernel, stride = tuple(window.taps for window in op.windows), op.windows[0].stride
@@ -57,14 +64,14 @@ def patch_side(node: Node) -> int | None:
         return None
     sides = typical_sides(node)
     inputs, outputs = w.array.shape[2:]
-    vectors = -(-outputs // machine.LANES)
+    vectors = -(-outputs // target.lanes)
 
     def steps(side: int | None) -> float:
         points = (max(kernel) + stride * (side - 1)) ** 2 if side else math.prod(kernel)
         patches = math.prod(-(-size // (side or 1)) for size in sides)
         arithmetic = patches * points * inputs * vectors
-        traffic = points * inputs * outputs * 4 / machine.BYTES_PER_STEP
-        transforms = patches * points * (-(-inputs // machine.LANES) + vectors) * _TRANSFORM_STEPS
+        traffic = points * inputs * outputs * 4 / target.bytes_per_step
+        transforms = patches * points * (-(-inputs // target.lanes) + vectors) * _TRANSFORM_STEPS
         return math.hypot(arithmetic, traffic) + transforms * bool(side)  # the two overlap in part
 
     best = min([None, *options], key=steps)
@@ -81,9 +88,11 @@ def _weight_transform(taps: int, span: int) -> Array:
 
 
 class WinogradWriter:
-    def __init__(self, node: Node, places: Places, side: int) -> None:
+    """Writes the kernel for patches of `side` by `side` outputs."""
+
+    def __init__(self, node: Node, setting: Setting, side: int) -> None:
         assert isinstance(node.op, Conv) and isinstance(node.inputs[1], Constant)
-        self.source = source = Source(VOCABULARY, places)
+        self.source = source = CpuSource(setting)
         self.counter = Counters()
         self.epilogue = Epilogue(node, source, source.view, source.view(node.output, "y"))
         self.x, self.weights, self.windows = node.inputs[0], node.inputs[1].array, node.op.windows
@@ -92,16 +101,18 @@ class WinogradWriter:
         self.side, self.points, self.shape = side, self.span**2, node.output.shape
         self.inputs, self.outputs = concrete(node.inputs[1].shape[2:], {})
         self.patches = (self.shape[0], *(sizes.ceil_divide(n, side) for n in self.shape[1:3]))
-        self.tile = Tile.best(self.outputs, FLOAT32)
-        self.template = Template(SIDE=self.span, OUT=side, LANES=machine.LANES)
+        packed, lanes = self.points * self.inputs * self.outputs, setting.target.lanes
+        self.microkernel = Microkernel.choose(setting.target, self.outputs, FLOAT32, packed)
+        self.tile = self.microkernel.tile
+        self.template = Template(SIDE=self.span, OUT=side, LANES=lanes)
 
         # The planes of a block stay in the second-level cache, unless weights dwarf them anyway.
-        self.row = self.inputs + -self.inputs % machine.LANES
-        heavy = self.points * self.inputs * self.outputs * 4 > 1 << 20
+        self.row = self.inputs + -self.inputs % lanes
+        heavy = packed * 4 > 1 << 20
         self.most = 72 if heavy else 24
         # One more vector between planes keeps them out of each other's cache sets.
-        self.in_pitch = self.most * self.row + machine.LANES
-        self.out_pitch = self.most * self.tile.lanes + machine.LANES
+        self.in_pitch = self.most * self.row + lanes
+        self.out_pitch = self.most * self.tile.lanes + lanes
         self.planes = source.reserve("planes", self.points * self.in_pitch, FLOAT32)
         self.products = source.reserve("products", self.points * self.out_pitch, FLOAT32)
         self.held = source.reserve("held", side * side * self.tile.lanes, FLOAT32)
@@ -115,29 +126,30 @@ class WinogradWriter:
     def launch(self) -> Launch:
         source, tile, count = self.source, self.tile, sizes.product(self.patches)
         panels = -(-self.outputs // tile.lanes)
-        pieces = Blocking(tile, count, panels, self.most)
+        blocking = Blocking(tile, count, panels, self.most)
         source.line("transformed = 0, 0")
-        with pieces.loop(source):
+        with blocking.loop(source):
             with source.block("if low != transformed[0] or high > transformed[1]"):
                 source.line("transformed = low, high")
                 self._transform_inputs()
             source.line(f"column = {tile.lanes} * panel")
             self._multiply()
             self._transform_outputs()
-        steps = count * self.points * panels * tile.vectors * (self.inputs + 2 * _TRANSFORM_STEPS)
+        vectors = panels * self.microkernel.vectors
+        steps = count * self.points * vectors * (self.inputs + 2 * _TRANSFORM_STEPS)
         strategy = f"Winograd F({self.side}x{self.side}, {self.taps}x{self.taps})"
         strategy += " at stride 2" * (self.windows[0].stride == 2)
-        return pieces.launch(source, strategy, steps * PICOSECONDS, together=panels)
+        return blocking.launch(source, strategy, steps * PICOSECONDS, together=panels)
 
     def _transform_inputs(self) -> None:
         source = self.source
-        pointees = (None, None, None, FLOAT32, None, None, None, FLOAT32, None, FLOAT32)
+        pointees = Patch(FLOAT32), FLOAT32, None, FLOAT32
         routine = self.template.routine("winograd", "transform_input", pointees)
         with source.block("for patch in range(low, high)"):
             image, down, across = sizes.unravel(self.counter("patch"), self.patches)
             verdict = source.call(
                 source.routine(routine, "spread"),
-                *self._patch(image, down * self.side, across * self.side),
+                self._patch(image, down * self.side, across * self.side),
                 *(f"advance({self.planes}, {self.row} * (patch - low))", self.in_pitch),
                 self.gains,
             )
@@ -148,18 +160,17 @@ class WinogradWriter:
         transform = _weight_transform(self.taps, self.span)  # in float64
         both = np.kron(transform[:, :tall], transform[:, :wide])
         spread = both @ self.weights.reshape(tall * wide, -1)
-        packed = source.pointer(tile.pack(spread.astype(FLOAT32).reshape(1, -1, self.outputs)), "w")
+        planes = spread.astype(FLOAT32).reshape(1, -1, self.outputs)
+        packed = source.pointer(self.microkernel.pack(planes), "w")
         at = f"{self.points * self.inputs} * column + {self.inputs * tile.lanes} * point"
         with source.block(f"for point in range({self.points})"):
-            tile.multiply(
-                source,
-                *("high - low", tile.lanes, 1, self.inputs),
-                *(self.planes, 0, self.row, f"{self.in_pitch} * point"),
-                *(f"advance({packed}, {at})", tile.lanes),
-                *(f"advance({self.products}, {self.out_pitch} * point)", tile.lanes),
-                *NO_STREAMS,
-                weights=spread.size,
+            operands = Operands(
+                Extent("high - low", tile.lanes, 1, self.inputs),
+                Rows(self.planes, 0, self.row, f"{self.in_pitch} * point"),
+                Matrix(f"advance({packed}, {at})", tile.lanes),
+                Matrix(f"advance({self.products}, {self.out_pitch} * point)", tile.lanes),
             )
+            self.microkernel.write_call(source, operands)
 
     def _transform_outputs(self) -> None:
         source, lanes, side = self.source, self.tile.lanes, self.side
@@ -169,14 +180,8 @@ class WinogradWriter:
         source.line(f"remaining = {self.outputs} - column")
         with source.block("for patch in range(low, high)"):
             products = f"advance({self.products}, {lanes} * (patch - low))"
-            source.invoke(
-                source.routine(routine, "collect"),
-                lanes,
-                self.out_pitch,
-                lanes,
-                products,
-                self.held,
-            )
+            collect = source.routine(routine, "collect")
+            source.line(source.call(collect, lanes, self.out_pitch, lanes, products, self.held))
             index = render.Renderer(source, self.counter.names).index
             image, down, across = sizes.unravel(self.counter("patch"), self.patches)
             source.line(
@@ -200,28 +205,26 @@ class WinogradWriter:
         source, tile, weights = self.source, self.tile, self.weights.reshape(-1)
         if self.outputs % tile.lanes:  # the last panel reads past the last column
             weights = np.pad(weights, (0, tile.lanes))
-        pointees = (*[None] * 3, FLOAT32, *[None] * 3, *[FLOAT32] * 4, *[None] * 9)
-        template = Template(LANES=machine.LANES)
-        (multiply,) = tile.routines(source, self.points * self.inputs * self.outputs)
+        pointees = Patch(FLOAT32), Filter(FLOAT32), Sums(FLOAT32), FLOAT32, FLOAT32, None
+        template = Template(LANES=source.target.lanes)
+        (multiply,) = self.microkernel.routines(source)
+        (tall, wide), stride = self.weights.shape[:2], self.windows[0].stride
+        panel = f"advance({source.pointer(weights, 'w')}, column)"
         image, top, left = map(self.counter, ("image", "top", "left"))
         return source.call(
             source.routine(template.routine("winograd_repair", "repair", pointees), "repair"),
-            *self._patch(image, top, left),
+            self._patch(image, top, left),
+            Filter(panel, tall, wide, stride, self.outputs),
+            Sums(self.held, tile.lanes, self.side, "lines", "pixels"),
             self.gains,
-            f"advance({source.pointer(weights, 'w')}, column)",
-            source.reserve("copy", self.points * self.inputs + machine.LANES, FLOAT32),
-            self.held,
-            *(*self.weights.shape[:2], self.windows[0].stride, self.outputs),
-            *(self.side, "lines", "pixels", tile.lanes, multiply),
+            source.reserve("copy", self.points * self.inputs + source.target.lanes, FLOAT32),
+            multiply,
         )
 
-    def _patch(self, image: Size, *corner: Size) -> list[str | Size]:
-        """The arguments by which a routine finds the inputs of the outputs from `corner` on."""
-        x, (_, height, width, across) = self.source.view(self.x)
+    def _patch(self, image: Size, *corner: Size) -> Patch:
+        """The inputs of the outputs from `corner` on."""
+        x, (_, height, width, pixel) = self.source.view(self.x)
         index = render.Renderer(self.source, self.counter.names).index
-        return [
-            *(index(v.source(place, 0)) for v, place in zip(self.windows, corner, strict=True)),
-            self.inputs,
-            f"advance({x}, {index(image * height * width * across)})",
-            *(height, width, across),
-        ]
+        start = f"advance({x}, {index(image * height * width * pixel)})"
+        top, left = (index(v.source(at, 0)) for v, at in zip(self.windows, corner, strict=True))
+        return Patch(start, height, width, self.inputs, pixel, top, left)

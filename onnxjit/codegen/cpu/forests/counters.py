@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.forests.cuckoo import cuckoo
 from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.kernel import Address, Launch, table
+from onnxjit.executable.target import Target
 from onnxjit.ir import ordinals
 from onnxjit.ir.counters import Counters, Kind, Part, weights
 from onnxjit.ir.graph import Node
@@ -20,7 +20,7 @@ from onnxjit.ir.types import FLOAT32, INT32, INT64, UINT64
 BLOCK_ROWS = 128
 
 
-def counters_launch(node: Node) -> Launch:
+def counters_launch(node: Node, target: Target) -> Launch:
     op, (numbers, hashes) = node.op, node.inputs
     assert isinstance(op, Counters) and isinstance(hashes.shape[0], int)
     parts = [part for own in op.tables for part in own.parts]
@@ -47,7 +47,7 @@ def counters_launch(node: Node) -> Launch:
         values.append(own.rows[np.append(spread.places, -1)].ravel())
     template = Template(
         BLOCK=BLOCK_ROWS,
-        LANES=machine.LANES,
+        LANES=target.lanes,
         numbers=Address(numbers),
         width=numbers.shape[1],
         tested=table(np.array(tested, INT64)),
@@ -69,7 +69,7 @@ def counters_launch(node: Node) -> Launch:
         strategy="counters, in cuckoo tables",
         work=numbers.shape[0],
         cost=(numbers.shape[0] + 4) * (2000 * len(headers) + 1000 * node.output.shape[1]),
-        grain=machine.LANES,
+        grain=target.lanes,
         block=BLOCK_ROWS,
         scratch=BLOCK_ROWS * (8 + 4 * (hashes.shape[0] + len(tested))),
     )

@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import numpy as np
 
-from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.forests.sweep_tables import Votes, sweep_tables
 from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.kernel import Launch, table
+from onnxjit.executable.target import Target
 from onnxjit.ir import ordinals, sizes
 from onnxjit.ir.forest import MAX_EDGES, PLANE_BITS, Forest, Thresholds
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import INT32, INT64, Array
 
-BLOCK_ROWS = 4 * machine.VECTOR_BYTES
-GROUP_TREES = 2 * machine.VECTOR_BYTES
+BLOCK_VECTORS = 4  # of rows, which share the loads of a move
+GROUP_VECTORS = 2  # of trees
 MAX_VOTES_PER_TREE = 12  # past this, a walk's vector additions beat one look-up for each vote
 
 
 class Sweeps:
-    def __init__(self, forest: Forest, shared: Template, rows: Size) -> None:
+    """The tables of a binned forest, and the two kernels that sweep them."""
+
+    def __init__(self, forest: Forest, shared: Template, rows: Size, target: Target) -> None:
         bins = forest.bins
         assert bins is not None and isinstance(forest.tests, Thresholds)
         dtype = forest.tests.dtype
-        self.forest, self.dtype, self.rows = forest, dtype, rows
+        self.forest, self.dtype, self.rows, self.target = forest, dtype, rows, target
         self.moves, self.votes = moves, votes = sweep_tables(forest)
 
         # Columns go in the order of their features: (feature, search levels, the key for NaN).
@@ -64,37 +66,38 @@ class Sweeps:
         )
 
     def rows_in_lanes(self) -> Launch:
-        count = len(self.moves.starts) - 1
+        count, byte_lanes = len(self.moves.starts) - 1, self.target.vector_bytes
+        block = BLOCK_VECTORS * byte_lanes
         edges = self.edges.copy()
         for levels in 4, 6, 8:
             chosen, size = self.levels == levels, 1 << levels
             for level in range(levels):
                 middles = slice((size >> level + 1) - 1, size, size >> level)
                 edges[chosen, 1 << level : 2 << level] = self.edges[chosen, middles]
-        words = [self.column * BLOCK_ROWS, *(field * 0x01010101 for field in self.fields)]
-        square = machine.VECTOR_BYTES // self.dtype.itemsize
+        words = [self.column * block, *(field * 0x01010101 for field in self.fields)]
+        square = self.target.lanes_of(self.dtype)
         template = self.template.and_(
-            BLOCK=BLOCK_ROWS,
-            HALF=BLOCK_ROWS // 2,
-            QUARTER=BLOCK_ROWS // 4,
+            BLOCK=block,
+            HALF=block // 2,
+            QUARTER=block // 4,
             SQUARE=square,
-            LANES=2 * machine.LANES,
+            LANES=2 * self.target.lanes,
             edges=table(edges, ordinals.integer_type(self.dtype)),
             trees=table(self.moves.starts * len(words), INT64),
             tree_count=count,
             moves=table(np.stack(words, axis=1), INT32),
             voters=self._voters(np.arange(count)),
         )
-        passes = 3 * sizes.ceil_divide(self.rows, machine.VECTOR_BYTES) + 1  # in thirds
+        passes = 3 * sizes.ceil_divide(self.rows, byte_lanes) + 1  # in thirds
         row_cost = 100 * int(self.levels.sum() + 3 * self.columns) + self.vote_cost
         return Launch(
             *template.instantiate("sweep_rows", "sweep_rows"),
             strategy=f"{self._name}, rows in byte lanes",
             work=self.rows,
             cost=passes * 75 * len(words) * len(self.column) + (self.rows + 16) * row_cost,
-            grain=machine.VECTOR_BYTES,
-            block=BLOCK_ROWS,
-            scratch=BLOCK_ROWS * (count + 1 + 8 * self.span + machine.VECTOR_BYTES + self.columns),
+            grain=byte_lanes,
+            block=block,
+            scratch=block * (count + 1 + 8 * self.span + byte_lanes + self.columns),
         )
 
     def trees_in_lanes(self) -> Launch | None:
@@ -102,24 +105,25 @@ class Sweeps:
         starts, lengths = self.moves.starts, np.diff(self.moves.starts)
         count, fields = len(lengths), 1 + len(self.fields)
         has_many_votes = not self.span and self.vote_count > MAX_VOTES_PER_TREE * count
-        if not machine.AVX2 or self.columns > 256 or has_many_votes:
+        if not self.target.has_avx2 or self.columns > 256 or has_many_votes:
             return None
 
         # Trees of like length share a group, which takes as many steps as its longest.
+        group = GROUP_VECTORS * self.target.vector_bytes
         by_length = np.argsort(-lengths, kind="stable")
         lane = np.argsort(by_length)
-        first_step = np.cumsum([0, *lengths[by_length[::GROUP_TREES]]])
+        first_step = np.cumsum([0, *lengths[by_length[::group]]])
         tree = np.repeat(np.arange(count), lengths)
-        step = first_step[lane[tree] // GROUP_TREES] + np.arange(len(tree)) - starts[tree]
-        moves = np.zeros((first_step[-1], fields, GROUP_TREES), np.uint8)  # idle ones add 0
-        moves[step, :, lane[tree] % GROUP_TREES] = np.stack([self.column, *self.fields], axis=1)
+        step = first_step[lane[tree] // group] + np.arange(len(tree)) - starts[tree]
+        moves = np.zeros((first_step[-1], fields, group), np.uint8)  # idle ones add 0
+        moves[step, :, lane[tree] % group] = np.stack([self.column, *self.fields], axis=1)
 
         coarse = np.where(self.is_plane[:, None], self.edges[:, :16], self.edges[:, 15::16])
         template = self.template.and_(
-            LANES=GROUP_TREES,
+            LANES=group,
             COLUMNS=max(1 << (self.columns - 1).bit_length(), 64),
             edges=table(np.hstack([coarse, self.edges]), ordinals.integer_type(self.dtype)),
-            groups=table(first_step * fields * GROUP_TREES, INT64),
+            groups=table(first_step * fields * group, INT64),
             group_count=len(first_step) - 1,
             moves=table(moves),
             voters=self._voters(lane),
@@ -129,7 +133,7 @@ class Sweeps:
             strategy=f"{self._name}, trees in byte lanes",
             work=self.rows,
             cost=self.rows * (10 * moves.size + 800 * self.vote_count + 3000 * self.columns),
-            scratch=256 + count + GROUP_TREES,
+            scratch=256 + count + group,
         )
 
     @property

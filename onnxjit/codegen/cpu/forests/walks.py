@@ -7,8 +7,9 @@ import math
 import numpy as np
 
 from onnxjit.codegen.cpu.templates import Template
-from onnxjit.codegen.kernel import ALIGNMENT, Launch, table
+from onnxjit.codegen.kernel import Launch, table
 from onnxjit.codegen.walk_tables import grouped_roots, walk_tables
+from onnxjit.executable.memory import ALIGNMENT
 from onnxjit.ir.forest import Forest
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import INT64
@@ -21,6 +22,8 @@ CACHED_BYTES = 1 << 20  # of nodes, which stay in the second-level cache between
 
 
 class Walks:
+    """The tables of a forest, and the three kernels that walk them."""
+
     def __init__(self, forest: Forest, shared: Template, rows: Size) -> None:
         self.rows = rows
         values, targets = forest.leaves.values, forest.targets

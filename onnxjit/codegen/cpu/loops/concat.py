@@ -9,15 +9,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from onnxjit.codegen.cpu.loops.writer import copy_launch
+from onnxjit.codegen.cpu.source import Setting
 from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.kernel import Address, Launch
-from onnxjit.codegen.placement import Places, part_places
+from onnxjit.codegen.placement import part_places
 from onnxjit.ir.graph import Node, Value
 from onnxjit.ir.types import INT64
 
 
-def concat_launches(node: Node, places: Places) -> Iterator[Launch]:
+def concat_launches(node: Node, setting: Setting) -> Iterator[Launch]:
     """Neighbouring columns go together, since alone each would touch every row's cache line."""
+    places = setting.places
 
     def is_column(part: tuple[Value, Address]) -> bool:
         value, place = part
@@ -28,7 +30,7 @@ def concat_launches(node: Node, places: Places) -> Iterator[Launch]:
         if are_columns and len(run) > 1:
             yield _interleave([value for value, _ in run], run[0][1])
         else:
-            yield from (copy_launch(x, at, places) for x, at in run if places.get(x) != at)
+            yield from (copy_launch(x, at, setting) for x, at in run if places.get(x) != at)
 
 
 def _interleave(columns: Sequence[Value], place: Address) -> Launch:

@@ -1,24 +1,27 @@
-"""Renders an expression for several values of one loop counter at once."""
+"""Renders an expression for several values of one loop counter at once.
+
+What does not depend on that counter stays scalar.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 
 from onnxjit.codegen.cpu.loops.nests import short_step, step
+from onnxjit.codegen.cpu.source import CpuSource
 from onnxjit.codegen.render import Renderer
-from onnxjit.codegen.source import Source
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.sizes import Axis, Size
 
-VOCABULARY = "onnxjit.codegen.cpu.simd"
-
 
 class LaneRenderer(Renderer):
-    """What does not depend on `axis` stays scalar. `active` is a lane count or a mask's name."""
+    """A renderer of vectors along `axis`. `active` is a number of lanes, or a mask's name."""
+
+    source: CpuSource
 
     def __init__(
-        self, source: Source, counters: Mapping[Axis, str], axis: Axis, lanes: int, active: str
+        self, source: CpuSource, counters: Mapping[Axis, str], axis: Axis, lanes: int, active: str
     ) -> None:
         super().__init__(source, counters)
         self.axis, self.lanes, self.active = axis, lanes, active
@@ -30,7 +33,7 @@ class LaneRenderer(Renderer):
     def load(self, part: Expr) -> str:
         if step(part, self.axis) == 0:
             return super().load(part)
-        if apart := short_step(part, self.axis):
+        if apart := short_step(part, self.axis, self.source.target):
             return f"load_every({part.detail}, {self.offset(part)}, {apart}, {self.active})"
         return f"load({part.detail}, {self.place(part)}, {self.active})"
 

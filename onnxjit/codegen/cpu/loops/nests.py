@@ -5,21 +5,15 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from onnxjit.codegen.cpu import machine
+from onnxjit.executable.target import Target
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.sizes import Axis, Shape, Size, Variable
 from onnxjit.ir.types import FLOAT32
 
 _TYPICAL_SIZE = 1000  # what a symbolic extent is taken for
-_FITTED = {
-    "exp": 14,
-    "log": 20,
-    "tanh": 16,
-    "erf": 18,
-    "erfc": 28,
-    "sigmoid": 17,
-}  # instructions in float32
+# The instructions that each fitted function takes, in float32.
+_FITTED = {"exp": 14, "log": 20, "tanh": 16, "erf": 18, "erfc": 28, "sigmoid": 17}
 _LANE_BY_LANE = {*_FITTED, "quotient", "remainder", "pow", "expm1", "log1p"}.union(
     f"{arc}{name}{h}" for arc in ("", "a") for name in ("sin", "cos", "tan") for h in ("", "h")
 )
@@ -85,18 +79,20 @@ def _merge(index: Size, outer: int, inner: int, extent: Size) -> bool:
     return far is not None and near is not None and far == near * extent
 
 
-def vectorize(nest: Nest, block: int | None = None) -> Nest:
+def vectorize(nest: Nest, target: Target, block: int | None = None) -> Nest:
     """Chooses the cheapest loop to put in the lanes, if any. `block` bounds the rows at hand."""
     extents = [size if isinstance(size, int) else _TYPICAL_SIZE for size in nest.extents]
     extents[0] = min(extents[0], block or extents[0])
-    choices: list[tuple[float, int, int | None]] = [(_cost(nest, extents, None, 1), 1, None)]
+    choices: list[tuple[float, int, int | None]] = [
+        (_cost(nest, target, extents, None, 1), 1, None)
+    ]
     for loop, extent in reversed(list(enumerate(extents))):
         if extent > 1:
             # A reduction takes several registers, since each addition waits for the last.
             moving = [e for e in expr.walk(nest.body) if Axis(loop) in expr.variables(e)]
             wide = nest.operation and len(moving) < 16
-            lanes = min(machine.LANES * (4 if wide else 1), 1 << (extent - 1).bit_length())
-            choices.append((_cost(nest, extents, loop, lanes), lanes, loop))
+            lanes = min(target.lanes * (4 if wide else 1), 1 << (extent - 1).bit_length())
+            choices.append((_cost(nest, target, extents, loop, lanes), lanes, loop))
     cost, lanes, vector = min(choices, key=lambda choice: choice[0])
     return Nest(
         nest.extents, nest.kept, nest.target, nest.body, nest.operation, vector, lanes, cost
@@ -110,21 +106,25 @@ def step(access: Expr, loop: Axis) -> Size | None:
     return sizes.stride(access.args[0].detail, loop)
 
 
-def short_step(access: Expr, loop: Axis) -> int | None:
+def short_step(access: Expr, loop: Axis, target: Target) -> int | None:
     """A step that whole vectors cover more cheaply than single loads. It needs free masks."""
     apart = step(access, loop)
-    return apart if machine.AVX512 and isinstance(apart, int) and 2 <= apart <= 4 else None
+    return apart if target.has_avx512 and isinstance(apart, int) and 2 <= apart <= 4 else None
 
 
-def _cost(nest: Nest, extents: list[int], loop: int | None, lanes: int) -> float:
-    registers, axis = -(-lanes // machine.LANES), Axis(-1 if loop is None else loop)
+def _cost(nest: Nest, target: Target, extents: list[int], loop: int | None, lanes: int) -> float:
+    registers, axis = -(-lanes // target.lanes), Axis(-1 if loop is None else loop)
 
     def instructions(part: Expr) -> float:
         moves = axis in expr.variables(part)
         if part.op == "index":
             divides = moves and sizes.stride(part.detail, axis) is None
             return 6 * lanes * divides
-        if part.op == "load" and part is not nest.target and (apart := short_step(part, axis)):
+        if (
+            part.op == "load"
+            and part is not nest.target
+            and (apart := short_step(part, axis, target))
+        ):
             return 3 * apart * registers
         if part.op == "load":
             return 1 if not moves else registers if step(part, axis) == 1 else 2.5 * lanes

@@ -1,14 +1,13 @@
-"""Writes the kernel of Rows: each of its stages in turn, for one block of rows after another."""
+"""Writes the kernel of a RowwiseFusion: each of its stages in turn, for each block of rows."""
 
 from __future__ import annotations
 
-from onnxjit.codegen.cpu.loops.lanes import VOCABULARY
 from onnxjit.codegen.cpu.loops.nests import arrange, vectorize
 from onnxjit.codegen.cpu.loops.writer import NestWriter, nest_of, time
 from onnxjit.codegen.cpu.products.matmul import MatMulWriter
+from onnxjit.codegen.cpu.source import CpuSource, Setting
 from onnxjit.codegen.kernel import Launch
-from onnxjit.codegen.placement import Places
-from onnxjit.codegen.source import Source, View
+from onnxjit.codegen.source import View
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Node, Value
 from onnxjit.ir.loops import RowwiseFusion
@@ -19,9 +18,9 @@ BLOCK_BYTES = 1 << 14  # of intermediate values, to stay in the first-level cach
 PRODUCT_BLOCK = 48  # rows; a multiple of every tile's height
 
 
-def rowwise_launch(node: Node, places: Places) -> Launch:
+def rowwise_launch(node: Node, setting: Setting) -> Launch:
     assert isinstance(node.op, RowwiseFusion)
-    rank, stages, source = node.op.rank, node.op.stages, Source(VOCABULARY, places)
+    rank, stages, source = node.op.rank, node.op.stages, CpuSource(setting)
     outer = dict(zip(stages.inputs + stages.outputs, node.inputs + node.outputs, strict=True))
     inner = [stage.output for stage in stages.nodes if stage.output not in outer]
     widths = {value: sizes.product(value.shape[rank:]) for value in inner}
@@ -55,14 +54,14 @@ def rowwise_launch(node: Node, places: Places) -> Launch:
                 writer.write_all_panels()
                 cost += writer.cost
             else:
-                nest = vectorize(arrange(nest_of(stage, target, view), rank), block)
+                nest = vectorize(arrange(nest_of(stage, target, view), rank), setting.target, block)
                 NestWriter(source, nest, "low", "high").write()
                 cost += time(nest)
         source.line("low = high")
     rows = sizes.product(node.outputs[0].shape[:rank])
     strategy = f"{len(stages.nodes)} loops over blocks of {block} rows"
     grain = block if products else min(block, 16)
-    return Launch(*source.finish(), strategy, rows, cost, grain, source.scratch)
+    return source.launch(strategy, rows, cost, grain)
 
 
 def _rows_that_fit(row_bytes: Size) -> int:

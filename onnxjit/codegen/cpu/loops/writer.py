@@ -15,11 +15,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from onnxjit.codegen import render
-from onnxjit.codegen.cpu.loops.lanes import VOCABULARY, LaneRenderer
+from onnxjit.codegen.cpu.loops.lanes import LaneRenderer
 from onnxjit.codegen.cpu.loops.nests import Nest, arrange, vectorize
+from onnxjit.codegen.cpu.source import CpuSource, Setting
 from onnxjit.codegen.kernel import Address, Launch
-from onnxjit.codegen.placement import Places, with_offsets_in_places
-from onnxjit.codegen.source import Source, View
+from onnxjit.codegen.placement import with_offsets_in_places
+from onnxjit.codegen.source import View
 from onnxjit.ir import sizes
 from onnxjit.ir.builder import reopen
 from onnxjit.ir.graph import Node, Value
@@ -31,16 +32,16 @@ LONGEST_FLOAT32_SUM = 64  # additions in one lane; longer sums are carried in fl
 PICOSECONDS = 120  # for one instruction
 
 
-def loop_launch(node: Node, places: Places) -> Launch:
-    node, places = with_offsets_in_places(node, places)
-    source = Source(VOCABULARY, places)
+def loop_launch(node: Node, setting: Setting) -> Launch:
+    node, places = with_offsets_in_places(node, setting.places)
+    source = CpuSource(setting._replace(places=places))
     nest = nest_of(node, source.view(node.output, "y"), source.view)
     return _alone(source, nest, node.op.mnemonic)
 
 
-def copy_launch(value: Value, place: Address, places: Places) -> Launch:
+def copy_launch(value: Value, place: Address, setting: Setting) -> Launch:
     """The place is in the pointer, so the parts of a Concat that have one shape share a kernel."""
-    source, at = Source(VOCABULARY, places), sizes.axes(len(value.shape))
+    source, at = CpuSource(setting), sizes.axes(len(value.shape))
     target = render.access(source.view_at(place, "y"), value.dtype, at)
     body = render.access(source.view(value), value.dtype, at)
     return _alone(source, Nest(value.shape, len(at), target, body, None), "copy")
@@ -55,12 +56,12 @@ def nest_of(node: Node, target: View, view: Callable[[Value], View]) -> Nest:
     return Nest(op.space, len(op.shape), place, body, operation)
 
 
-def _alone(source: Source, nest: Nest, name: str) -> Launch:
-    nest = vectorize(arrange(nest))
+def _alone(source: CpuSource, nest: Nest, name: str) -> Launch:
+    nest = vectorize(arrange(nest), source.target)
     NestWriter(source, nest, "start", "stop").write()
     strategy = name if nest.vector is None else f"{name} in {nest.lanes} lanes"
     grain = nest.lanes if nest.vector == 0 else 1
-    return Launch(*source.finish(), strategy, nest.extents[0], time(nest), grain)
+    return source.launch(strategy, nest.extents[0], time(nest), grain)
 
 
 def time(nest: Nest) -> Size:
@@ -69,7 +70,9 @@ def time(nest: Nest) -> Size:
 
 
 class NestWriter:
-    def __init__(self, source: Source, nest: Nest, start: str, stop: str) -> None:
+    """Writes the loops of a Nest, over the rows from `start` to `stop`."""
+
+    def __init__(self, source: CpuSource, nest: Nest, start: str, stop: str) -> None:
         self.source, self.nest = source, nest
         self.rows = start, stop
         self.counters: dict[Axis, str] = {}

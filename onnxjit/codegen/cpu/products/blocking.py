@@ -10,12 +10,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from onnxjit.codegen.cpu.products.microkernel import MAX_ROWS, Tile
+from onnxjit.codegen.cpu.source import CpuSource
 from onnxjit.codegen.kernel import Launch
-from onnxjit.codegen.source import Source
 from onnxjit.ir.sizes import Size, ceil_divide
 
 
 class Blocking:
+    """The loop over a product's pieces, and the launch that divides it among threads."""
+
     def __init__(
         self, tile: Tile, rows: Size, panels: Size, most: int = MAX_ROWS, matrices: Size = 1
     ) -> None:
@@ -25,7 +27,7 @@ class Blocking:
         self._height = ceil_divide(self._tiles, ceil_divide(self._tiles, most // tile.rows))
 
     @contextmanager
-    def loop(self, source: Source) -> Iterator[None]:
+    def loop(self, source: CpuSource) -> Iterator[None]:
         """Sets `panel`, and the rows from `low` to `high`, which count through all matrices."""
         rows, panels, tiles = map(source.size, (self._rows, self._panels, self._tiles))
         height, each = source.size(self._height), self._tile.rows
@@ -44,8 +46,8 @@ class Blocking:
             source.line("item += taken")
             yield
 
-    def launch(self, source: Source, name: str, cost: Size, together: Size = 1) -> Launch:
+    def launch(self, source: CpuSource, name: str, cost: Size, together: Size = 1) -> Launch:
         """`together` counts the neighbouring pieces that share a set-up."""
         strategy = f"{name} in {self._tile}"
         work, block = self._matrices * self._tiles * self._panels, self._height * together
-        return Launch(*source.finish(), strategy, work, cost, 1, source.scratch, block)
+        return source.launch(strategy, work, cost, block=block)

@@ -1,7 +1,7 @@
 """Writes what follows a product: its bias, its activation and the store.
 
-The inner loop (templates/tile.py) leaves a piece's sums in scratch, and the epilogue takes them
-from there a row at a time, which keeps its code small.
+The microkernel leaves a block's sums in scratch, and the epilogue takes them from there a row at a
+time, which keeps its code small.
 """
 
 from __future__ import annotations
@@ -12,8 +12,12 @@ from onnxjit.codegen import render
 from onnxjit.codegen.cpu.loops.lanes import LaneRenderer
 from onnxjit.codegen.cpu.loops.nests import step
 from onnxjit.codegen.cpu.products.microkernel import Tile
+from onnxjit.codegen.cpu.source import CpuSource
+from onnxjit.codegen.cpu.templates.records import (
+    Matrix,
+)
 from onnxjit.codegen.render import Counters
-from onnxjit.codegen.source import Source, View
+from onnxjit.codegen.source import View
 from onnxjit.ir import expr
 from onnxjit.ir.builder import reopen
 from onnxjit.ir.expr import Expr
@@ -22,30 +26,30 @@ from onnxjit.ir.matmul import PRODUCT, Product
 from onnxjit.ir.sizes import Axis, Shape, Size, Variable
 from onnxjit.ir.types import DType
 
-NO_STREAMS: list[str | Size] = [0, 0, 0, 0]
-
 
 class Epilogue:
+    """Writes the code that turns a product's sums into its result."""
+
     def __init__(
-        self, node: Node, source: Source, view: Callable[[Value], View], target: View
+        self, node: Node, source: CpuSource, view: Callable[[Value], View], target: View
     ) -> None:
         assert isinstance(node.op, Product)
         self._body = reopen(node.op.epilogue, node.inputs)
         self._source, self._view, self._target = source, view, target
 
-    def streams(self, counter: Counters, at: Shape, dtype: DType) -> list[str | Size]:
-        """Where the block starts in the result and in an operand like it, and their row strides.
+    def streams(self, counter: Counters, at: Shape, dtype: DType) -> list[Matrix]:
+        """The block's rows in the result, and in an operand like it.
 
         Fetching them during the product saves up to a tenth of a layer on a large map.
         """
         at, row = (*at, counter("column")), counter.axis("row")
         renderer = render.Renderer(self._source, {**counter.names, row: "low"})
-        found: list[str | Size] = []
+        found = []
         for access in self._store(at), *expr.loads(self._flat_body(at)):
             stride = step(access, row) if access.detail != PRODUCT and access.dtype == dtype else 0
             if isinstance(stride, int) and stride:
-                found += [f"advance({access.detail}, {renderer.offset(access)})", stride]
-        return [*found, *NO_STREAMS][:4]
+                found.append(Matrix(f"advance({access.detail}, {renderer.offset(access)})", stride))
+        return found[:2]
 
     def _flat_body(self, at: Shape) -> Expr:
         change: Mapping[Variable, Size] = {Axis(n): index for n, index in enumerate(at)}

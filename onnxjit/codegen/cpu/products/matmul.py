@@ -1,6 +1,6 @@
 """Writes the kernel of a matrix product.
 
-invoke(multiply0, high - low, ..., x0, ..., advance(w0, 50 * column), ..., held0, ...)
+invoke(multiply0, ((high - low, ...), (x0, ...), (advance(w0, 50 * column), 64), (held0, 64), ...))
 for row in range(low, high):
     v0 = load(held0, 64 * (row - low), 64)
     store(y0, 128 * row + column, maximum(v0, float32(0.0)), 64)
@@ -11,36 +11,41 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from onnxjit.codegen import render
-from onnxjit.codegen.cpu.loops.lanes import VOCABULARY
 from onnxjit.codegen.cpu.products.blocking import Blocking
-from onnxjit.codegen.cpu.products.epilogue import NO_STREAMS, Epilogue
-from onnxjit.codegen.cpu.products.microkernel import MAX_ROWS, Tile
+from onnxjit.codegen.cpu.products.epilogue import Epilogue
+from onnxjit.codegen.cpu.products.microkernel import MAX_ROWS, Microkernel
+from onnxjit.codegen.cpu.source import CpuSource, Setting
+from onnxjit.codegen.cpu.templates.records import (
+    Extent,
+    Matrix,
+    Operands,
+    Rows,
+)
 from onnxjit.codegen.kernel import Launch
-from onnxjit.codegen.placement import Places
 from onnxjit.codegen.render import Counters
-from onnxjit.codegen.source import Source, View
+from onnxjit.codegen.source import View
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Constant, Node, Value
 from onnxjit.ir.matmul import MatMul
 from onnxjit.ir.sizes import Size
 
 
-def matmul_launch(node: Node, places: Places) -> Launch:
-    source = Source(VOCABULARY, places)
+def matmul_launch(node: Node, setting: Setting) -> Launch:
+    source = CpuSource(setting)
     writer = MatMulWriter(node, source, source.view, source.view(node.output, "y"))
     tile = writer.tile
-    pieces = Blocking(tile, writer.rows, writer.panels, matrices=writer.batches)
-    with pieces.loop(source):
+    blocking = Blocking(tile, writer.rows, writer.panels, matrices=writer.batches)
+    with blocking.loop(source):
         source.line(f"column = {tile.lanes} * panel")
         writer.write_panel(cold=True)
-    return pieces.launch(source, "product", writer.cost)
+    return blocking.launch(source, "product", writer.cost)
 
 
 class MatMulWriter:
     """Writes the rows from `low` to `high`, which count through the batch but lie in one matrix."""
 
     def __init__(
-        self, node: Node, source: Source, view: Callable[[Value], View], target: View
+        self, node: Node, source: CpuSource, view: Callable[[Value], View], target: View
     ) -> None:
         assert isinstance(node.op, MatMul)
         self.source, self._view = source, view
@@ -52,11 +57,13 @@ class MatMulWriter:
         split = 0 if len(self.b.shape) == 2 else len(shape) - 2
         self.batches, self.rows = sizes.product(shape[:split]), sizes.product(shape[split:-1])
         self.depth, self.columns = self.a.shape[-1], shape[-1]
-        self.tile = Tile.best(self.columns, dtype)
+        packed = self.b.array.size if isinstance(self.b, Constant) and not split else 0
+        self.microkernel = Microkernel.choose(source.target, self.columns, dtype, packed)
         if node.op.is_sparse and not split:
-            self.tile = self.tile.skipping_zeros(self.depth, self.columns)
+            self.microkernel = self.microkernel.skipping_zeros(self.depth, self.columns)
+        self.tile = self.microkernel.tile
         self.panels = sizes.ceil_divide(self.columns, self.tile.lanes)
-        self.cost = self.tile.cost(self.rows, self.batches * self.panels, self.depth)
+        self.cost = self.microkernel.cost(self.rows, self.batches * self.panels, self.depth)
         self.held = source.reserve("held", MAX_ROWS * self.tile.lanes, dtype)
 
         low, row, self.column = map(self.counter, ("low", "row", "column"))
@@ -74,33 +81,25 @@ class MatMulWriter:
 
     def write_panel(self, cold: bool) -> None:
         """The panel that starts at `column`. A `cold` result is not expected to be in cache."""
-        source, index, lanes, depth = self.source, self.index, self.tile.lanes, self.depth
-        b, b_at, b_stride, packed = (
-            "",
-            self._matrix(self.b, self.columns) + self.column,
-            self.columns,
-            0,
+        source, tile, (a, (*_, pitch)) = self.source, self.tile, self._view(self.a)
+        source.line(f"remaining = {self.index(self.columns - self.column)}")
+        operands = Operands(
+            Extent("high - low", "remaining", 1, self.depth),
+            Rows(a, 0, pitch, self.index(self._matrix(self.a, pitch) + self.top * pitch)),
+            self._weights(),
+            Matrix(self.held, tile.lanes),
+            *(self.epilogue.streams(self.counter, self.at, tile.dtype) if cold else ()),
         )
+        self.microkernel.write_call(source, operands)
+        self.epilogue.write_rows(self.counter, self.at, self.held, tile, self.columns)
+
+    def _weights(self) -> Matrix:
+        """Those of the panel that starts at `column`."""
         if isinstance(self.b, Constant) and not self.batch:
-            b, packed = source.pointer(self.tile.pack(self.b.array[None]), "w"), self.b.array.size
-            b_at, b_stride = self.column * depth, self.tile.panel
-        a, (*_, pitch) = self._view(self.a)
-        source.line(f"remaining = {index(self.columns - self.column)}")
-        self.tile.multiply(
-            source,
-            *("high - low", "remaining", 1, depth),
-            *(a, 0, pitch, index(self._matrix(self.a, pitch) + self.top * pitch)),
-            *(f"advance({b or self._view(self.b).name}, {index(b_at)})", b_stride),
-            *(self.held, lanes),
-            *(
-                self.epilogue.streams(self.counter, self.at, self.tile.dtype)
-                if cold
-                else NO_STREAMS
-            ),
-            weights=packed,
-            ragged=not b and self.columns % lanes != 0,
-        )
-        self.epilogue.write_rows(self.counter, self.at, self.held, self.tile, self.columns)
+            b = self.source.pointer(self.microkernel.pack(self.b.array[None]), "w")
+            return Matrix(f"advance({b}, {self.index(self.column * self.depth)})", self.tile.panel)
+        start = self.index(self._matrix(self.b, self.columns) + self.column)
+        return Matrix(f"advance({self._view(self.b).name}, {start})", self.columns)
 
     def _matrix(self, value: Value, pitch: Size) -> Size:
         """Where the batch's matrix starts, in a tensor whose rows are `pitch` apart."""

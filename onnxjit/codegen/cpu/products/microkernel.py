@@ -1,117 +1,124 @@
-"""What the kernels of products share: tile shapes, packed weights and the inner loop."""
+"""The microkernel that products and convolutions share: its tile, its packing and its call."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from onnxjit.codegen.cpu import machine
+from onnxjit.codegen.cpu.source import CpuSource
 from onnxjit.codegen.cpu.templates import Template, sparse_microkernel
-from onnxjit.codegen.kernel import ALIGNMENT, aligned_empty
-from onnxjit.codegen.source import Source
+from onnxjit.codegen.cpu.templates.records import Extent, Matrix, Operands, Rows
+from onnxjit.executable.memory import ALIGNMENT, aligned_empty
+from onnxjit.executable.target import Target
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import INT64, Array, DType
 
 MAX_ROWS = 72  # in a block; a multiple of every tile's height
-MAX_CACHED_BYTES = 1 << 16  # of weights that are not worth fetching ahead
-# Of weights, which share the first-level cache with a tile's rows. Zen's second level keeps up
-# with the widest tiles, so there a longer chunk only saves putting sums down and picking them up.
-CHUNK_BYTES = (96 if machine.ZEN and machine.AVX512 else 24) << 10
+MAX_CACHED_BYTES = 1 << 16  # weights no larger than this are not worth fetching ahead
 PICOSECONDS = 140  # for one vector's multiply-add
-SPARSE_VECTORS = 8  # of a row that goes alone
-# Of 64 terms. Skipping the others breaks even near 49 on Zen, and near 32 on Ice Lake.
-MAX_NONZERO = 43 if machine.ZEN else 26
+SPARSE_VECTORS = 8  # in the sparse microkernel's one row
 WEIGHT_ROWS = 5  # reading the weights takes about as long as multiplying so many rows
 
-# Rows and vectors, by the number of registers.
+# The rows and vectors that a tile may have, by the number of registers.
 _SHAPES = {32: [(6, 4), (8, 3), (4, 5), (8, 2), (8, 1)], 16: [(6, 2), (8, 1)]}
 
 
 class Tile(NamedTuple):
+    """The sums that are under way at once, in registers."""
+
     rows: int
     lanes: int
     dtype: DType
     panels: int = 1  # of packed weights that its lanes span; more than one if it skips zeros
 
+    @property
+    def panel(self) -> int:
+        return self.lanes // self.panels
+
+    def __str__(self) -> str:
+        return f"{self.rows} x {self.lanes} tiles" + ", skipping zeros" * (self.panels > 1)
+
+
+@dataclass(frozen=True)
+class Microkernel:
+    """The routine that multiplies a block of rows by a panel of weights, a tile at a time."""
+
+    target: Target
+    tile: Tile
+    packed: int  # the layer's weights, if they are packed at compile time, and else 0
+    is_ragged: bool  # whether the weights may end before a tile does
+    is_indirect: bool  # whether rows come as addresses
+
     @staticmethod
-    def best(columns: Size, dtype: DType) -> Tile:
-        """The one that wastes least, among those that leave registers for operands."""
-        native = machine.VECTOR_BYTES // dtype.itemsize
-        options = _SHAPES[machine.REGISTERS]
+    def choose(
+        target: Target, columns: Size, dtype: DType, packed: int, is_indirect: bool = False
+    ) -> Microkernel:
+        """With the tile that wastes least, among those that leave registers for operands."""
+        native = target.lanes_of(dtype)
 
         def time(option: tuple[int, int]) -> float:
             rows, vectors = option
             panels = -(-(columns if isinstance(columns, int) else 1024) // (vectors * native))
             return panels * (vectors + 0.3 * (rows + vectors) / rows)
 
-        rows, vectors = min(options, key=time)
-        return Tile(rows, vectors * native, dtype)
+        rows, vectors = min(_SHAPES[target.registers], key=time)
+        tile = Tile(rows, vectors * native, dtype)
+        is_ragged = not packed and columns % tile.lanes != 0
+        return Microkernel(target, tile, packed, is_ragged, is_indirect)
 
-    def skipping_zeros(self, depth: Size, columns: Size) -> Tile:
+    def skipping_zeros(self, depth: Size, columns: Size) -> Microkernel:
         """A wider one, if that wastes nothing: a lone row needs more sums under way at once."""
         panels = SPARSE_VECTORS // self.vectors
+        lanes = panels * self.tile.lanes
         is_deep = isinstance(depth, int) and depth >= sparse_microkernel.CHUNK
         # Other processors may load fewer vectors than they multiply, and then lose by it.
-        if machine.AVX2 and is_deep and columns % (panels * self.lanes) == 0:
-            return self._replace(lanes=panels * self.lanes, panels=panels)
+        if self.target.has_avx2 and is_deep and columns % lanes == 0:
+            return replace(self, tile=self.tile._replace(lanes=lanes, panels=panels))
         return self
-
-    def __str__(self) -> str:
-        return f"{self.rows} x {self.lanes} tiles" + ", skipping zeros" * (self.panels > 1)
-
-    @property
-    def panel(self) -> int:
-        return self.lanes // self.panels
 
     @property
     def vectors(self) -> int:
-        return self.lanes * self.dtype.itemsize // machine.VECTOR_BYTES
+        """In a row of the tile."""
+        return self.tile.lanes // self.target.lanes_of(self.tile.dtype)
 
     def cost(self, rows: Size, panels: Size, depth: Size) -> Size:
         return (rows + WEIGHT_ROWS) * panels * self.vectors * (depth + 8) * PICOSECONDS
 
     def pack(self, weights: Array) -> Array:
         """`[groups, depth, columns]` as `[groups, panels, depth, lanes]`, flat and zero-filled."""
-        (groups, depth, columns), lanes = weights.shape, self.panel
+        (groups, depth, columns), lanes = weights.shape, self.tile.panel
         panels = -(-columns // lanes)
-        packed = aligned_empty(groups * panels * depth * lanes, self.dtype)
+        packed = aligned_empty(groups * panels * depth * lanes, self.tile.dtype)
         view = packed.reshape(groups, panels, depth, lanes)
         for panel in range(panels):
             piece = weights[:, :, panel * lanes : (panel + 1) * lanes]
             view[:, panel] = np.pad(piece, [(0, 0), (0, 0), (0, lanes - piece.shape[2])])
         return packed
 
-    def multiply(
-        self,
-        source: Source,
-        *arguments: str | Size,
-        weights: int,
-        ragged: bool = False,
-        listed: bool = False,
-    ) -> None:
-        """Calls the inner loop. `weights` counts packed elements. `listed` rows have addresses."""
-        routines = self.routines(source, weights, ragged, listed)
-        source.invoke(routines[0], *arguments, *routines[1:])
+    def write_call(self, source: CpuSource, operands: Operands) -> None:
+        first, *fallback = self.routines(source)
+        source.line(source.call(first, operands, *fallback))
 
-    def routines(
-        self, source: Source, weights: int, ragged: bool = False, listed: bool = False
-    ) -> list[str]:
-        """The inner loop, and after one that skips zeros the dense one that it falls back on."""
+    def routines(self, source: CpuSource) -> list[str]:
+        """The routine, and after one that skips zeros the dense one that it falls back on."""
+        tile, dtype = self.tile, self.tile.dtype
         # A wide tile has loads to spare, so a first layer shares the routine of the later ones.
-        is_shared = listed and weights > 0 and self.vectors >= 4
-        fetch = is_shared or weights * self.dtype.itemsize > MAX_CACHED_BYTES
-        template = Template(LANES=self.panel, FETCH=fetch)
-        a, b = INT64 if listed else self.dtype, self.dtype
-        pointees = (None, None, None, None, a, None, None, None, *[b, None] * 4)
-        chunk = CHUNK_BYTES // (self.panel * self.dtype.itemsize)
-        dense = template.and_(ROWS=self.rows, RAGGED=ragged, CHUNK=chunk)
-        routine = source.routine(dense.routine("microkernel", "multiply", pointees), "multiply")
-        if self.panels == 1:
+        is_shared = self.is_indirect and self.packed > 0 and self.vectors >= 4
+        fetch = is_shared or self.packed * dtype.itemsize > MAX_CACHED_BYTES
+        template = Template(LANES=tile.panel, VECTOR=self.target.lanes_of(dtype), FETCH=fetch)
+        types = Operands(Extent(), Rows(INT64 if self.is_indirect else dtype), *[Matrix(dtype)] * 4)
+        chunk = self.target.chunk_bytes // (tile.panel * dtype.itemsize)
+        dense = template.and_(ROWS=tile.rows, RAGGED=self.is_ragged, CHUNK=chunk)
+        routine = source.routine(dense.routine("microkernel", "multiply", (types,)), "multiply")
+        if tile.panels == 1:
             return [routine]
-        line = ALIGNMENT // self.dtype.itemsize
         sparse = template.and_(
-            PANELS=self.panels, LINE=line, MAX_ROWS=MAX_ROWS, MAX_NONZERO=MAX_NONZERO
+            PANELS=tile.panels,
+            LINE=ALIGNMENT // dtype.itemsize,
+            MAX_ROWS=MAX_ROWS,
+            MAX_NONZERO=self.target.max_nonzero,
         )
-        skipping = sparse.routine("sparse_microkernel", "multiply", (*pointees, None))
+        skipping = sparse.routine("sparse_microkernel", "multiply", (types, None))
         return [source.routine(skipping, "skip"), routine]

@@ -7,12 +7,11 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
-from onnxjit.codegen.cpu import machine
-from onnxjit.codegen.kernel import ALIGNMENT
+from onnxjit.codegen.cpu.simd.module import target_of
 from onnxjit.codegen.llvm.builtin import Typed, Vector, builtin, element, lanes_of, numeric
-from onnxjit.codegen.llvm.registers import I8, I32, Pointer, Reg, call, llvm_type, pack
+from onnxjit.codegen.llvm.registers import I8, I32, Pointer, Reg, call, llvm_type, pack, stack_slot
+from onnxjit.executable.memory import ALIGNMENT
 from onnxjit.ir.types import BOOL
 
 
@@ -98,8 +97,8 @@ def local(count: Any, example: Any) -> Typed:
     dtype = element(example)
 
     def emit(size: Reg, _: Any) -> ir.Value:
-        array = cgutils.alloca_once(size.builder, llvm_type(dtype), count.literal_value)
-        array.align = machine.VECTOR_BYTES
+        array = stack_slot(size.builder, llvm_type(dtype), count.literal_value)
+        array.align = target_of(size.builder).vector_bytes
         return array
 
     return types.CPointer(numeric(dtype)), emit
@@ -153,7 +152,7 @@ def _masked_store(pointer: Pointer, value: Reg, mask: Reg) -> None:
 
 def _by_mask(mask: Reg, wholly: Callable[[], Any], partly: Callable[[], Any]) -> Any:
     """Masks are free with AVX-512. Elsewhere they are slow, so a full one branches away."""
-    if machine.AVX512:
+    if target_of(mask.builder).has_avx512:
         return partly()
     builder, bits = mask.builder, ir.IntType(mask.lanes)
     full = builder.icmp_signed("==", builder.bitcast(mask.value, bits), bits(-1))

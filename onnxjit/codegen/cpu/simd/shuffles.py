@@ -8,8 +8,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.simd.memory import gather, leading, masked_load
+from onnxjit.codegen.cpu.simd.module import target_of
 from onnxjit.codegen.llvm.builtin import Typed, Vector, builtin, element, lanewise
 from onnxjit.codegen.llvm.registers import I64, Pointer, Reg, call, join, llvm_type
 from onnxjit.ir.ordinals import integer_type
@@ -45,10 +45,11 @@ def look_up(table: Any, offset: Any, index: Any, size: Any) -> Typed:
     Small tables are permuted in registers. At least one whole vector of the table must be readable.
     """
     dtype, entries = element(table), size.literal_value
-    native = machine.VECTOR_BYTES // dtype.itemsize
-    permutes = machine.AVX512 or (machine.AVX2 and dtype.itemsize * entries <= 256 and native > 4)
 
     def emit(base: Pointer, at: Reg, indices: Reg, _: Reg) -> Reg:
+        target = target_of(base.builder)
+        native, is_small = target.lanes_of(dtype), dtype.itemsize * entries <= 256
+        permutes = target.has_avx512 or (target.has_avx2 and is_small and native > 4)
         if not permutes:
             return gather(base + at, indices.view(np.dtype(f"u{indices.dtype.itemsize}")))
         pieces = indices.cast(integer_type(dtype)).pieces(native)
@@ -59,9 +60,9 @@ def look_up(table: Any, offset: Any, index: Any, size: Any) -> Typed:
 
 def _permute(table: Pointer, index: Reg, entries: int) -> Reg:
     """Picks by the low bits of each index, and between halves of a larger table by the next."""
-    lanes, size = index.lanes or 0, index.dtype.itemsize
-    within_16_bytes = size == 1 and not machine.BYTE_PERMUTES
-    if entries > (16 if within_16_bytes else 2 * lanes if machine.AVX512 else lanes):
+    lanes, size, target = index.lanes or 0, index.dtype.itemsize, target_of(index.builder)
+    within_16_bytes = size == 1 and not target.has_byte_permutes
+    if entries > (16 if within_16_bytes else 2 * lanes if target.has_avx512 else lanes):
         half = entries // 2
         low, high = _permute(table, index, half), _permute(table + half, index, half)
         return (index & half).compare("!=", 0).select(high, low)
@@ -69,14 +70,14 @@ def _permute(table: Pointer, index: Reg, entries: int) -> Reg:
         return table.load().splat(lanes)
     low = table.load(lanes)
     if within_16_bytes:
-        name = "avx512.pshuf.b.512" if machine.AVX512 else "avx2.pshuf.b"
+        name = "avx512.pshuf.b.512" if target.has_avx512 else "avx2.pshuf.b"
         operands = [join([table.load(16)] * (lanes // 16)), index & 15]
     elif entries > lanes:
         name = f"avx512.vpermi2var.{ {1: 'qi', 4: 'd', 8: 'q'}[size] }.512"
         operands = [low, index, (table + lanes).load(lanes)]
     else:
         wide = f"avx512.permvar.{ {1: 'qi', 4: 'si', 8: 'di'}[size] }.512"
-        name, operands = wide if machine.AVX512 else "avx2.permd", [low, index]
+        name, operands = wide if target.has_avx512 else "avx2.permd", [low, index]
     values = (operand.view(index.dtype).value for operand in operands)
     picked = call(index.builder, f"llvm.x86.{name}", index.value.type, *values)
     return index.holding(picked).view(table.dtype)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
-from onnxjit.codegen.cpu import machine
+from onnxjit.codegen.cpu.simd.module import target_of
 from onnxjit.codegen.llvm.builtin import Typed, builtin
-from onnxjit.codegen.llvm.registers import I8, I32, I64, Pointer, Reg, call
+from onnxjit.codegen.llvm.registers import I8, I32, I64, Pointer, Reg, call, stack_slot
 
 _WORDS = types.CPointer(types.int64)
 
@@ -51,17 +51,27 @@ def call_kernel(address: Any, start: Any, stop: Any, scratch: Any, block: Any) -
 
 @builtin
 def invoke(address: Any, *arguments: Any) -> Typed:
-    """Calls a routine with integers and pointers, through the entry point that every kernel has."""
+    """Calls a routine through the entry point that every kernel has.
 
-    def emit(entry: Reg, *values: Reg | Pointer) -> ir.Value:
-        builder = entry.builder
-        words = [v.value if isinstance(v, Reg) else builder.ptrtoint(v.value, I64) for v in values]
-        block = cgutils.alloca_once(builder, I64, len(words))
+    Its arguments are integers, pointers, and tuples of those for its records.
+    """
+
+    def emit(entry: Reg, *values: Any) -> ir.Value:
+        builder, words = entry.builder, list(_words(values))
+        block = stack_slot(builder, I64, len(words))
         for number, word in enumerate(words[3:]):
             builder.store(word, builder.gep(block, [I64(number)]))
         return _call(entry, [*words[:3], builder.ptrtoint(block, I64)])
 
     return types.int64, emit
+
+
+def _words(values: Iterable[Any]) -> Iterator[ir.Value]:
+    for item in values:
+        if isinstance(item, list):
+            yield from _words(item)
+        else:
+            yield item.value if isinstance(item, Reg) else item.builder.ptrtoint(item.value, I64)
 
 
 def _call(entry: Reg, words: list[ir.Value]) -> ir.Value:
@@ -98,7 +108,7 @@ def relax(pointer: Any) -> Typed:
     """Tells the processor that this thread is spinning on `pointer`."""
 
     def emit(base: Pointer) -> None:
-        instruction = "pause" if machine.X86 else "isb" if machine.ARM else ""
+        instruction = target_of(base.builder).spin_instruction
         base.builder.asm(ir.FunctionType(ir.VoidType(), []), instruction, "", [], side_effect=True)
 
     return types.void, emit

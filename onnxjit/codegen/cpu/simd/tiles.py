@@ -8,10 +8,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import models, register_model
 
-from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.simd.memory import leading, masked_load
 from onnxjit.codegen.llvm.builtin import Typed, builtin, element
 from onnxjit.codegen.llvm.registers import Pointer, Reg, llvm_type
@@ -19,12 +17,13 @@ from onnxjit.ir.types import DType
 
 
 class Tile(types.Type):
-    def __init__(self, dtype: DType, rows: int, lanes: int) -> None:
-        self.element, self.rows = dtype, rows
-        self.native = machine.VECTOR_BYTES // dtype.itemsize
+    """The numba type of `rows` by `lanes` sums, in vectors of `native` lanes."""
+
+    def __init__(self, dtype: DType, rows: int, lanes: int, native: int) -> None:
+        self.element, self.rows, self.native = dtype, rows, native
         self.across = range(0, lanes, self.native)
         self.llvm = ir.ArrayType(llvm_type(dtype, self.native), rows * len(self.across))
-        super().__init__(f"{dtype.name}x{rows}x{lanes}")
+        super().__init__(f"{dtype.name}x{rows}x{lanes}/{native}")
 
     def starts(self, base: Pointer, stride: Reg) -> list[Pointer]:
         return [_start(base + stride * row, self.element) for row in range(self.rows)]
@@ -56,30 +55,37 @@ def _start(entry: Pointer, dtype: DType) -> Pointer:
 
 @register_model(Tile)
 class _TileModel(models.PrimitiveModel):
+    """Tells numba that a Tile is one LLVM value."""
+
     def __init__(self, manager: Any, tile: Tile) -> None:
         super().__init__(manager, tile, tile.llvm)
 
 
 @builtin
-def zero_tile(example: Any, rows: Any, lanes: Any) -> Typed:
-    tile = Tile(element(example), rows.literal_value, lanes.literal_value)
+def zero_tile(example: Any, *shape: Any) -> Typed:
+    """`shape` is the rows, the lanes of a row, and the lanes of a vector."""
+    tile = Tile(element(example), *(size.literal_value for size in shape))
     return tile, lambda *_: tile.llvm(None)
 
 
 @builtin
-def load_tile(pointer: Any, stride: Any, rows: Any, lanes: Any) -> Typed:
-    tile = Tile(element(pointer), rows.literal_value, lanes.literal_value)
-    return tile, lambda base, step, *_: cgutils.pack_array(
-        base.builder, [cell.load(tile.native).value for cell in tile.cells(base, step)]
-    )
+def load_tile(pointer: Any, stride: Any, *shape: Any) -> Typed:
+    tile = Tile(element(pointer), *(size.literal_value for size in shape))
+
+    def emit(base: Pointer, step: Reg, *_: Reg) -> ir.Value:
+        total = tile.llvm(None)
+        for number, cell in enumerate(tile.cells(base, step)):
+            total = base.builder.insert_value(total, cell.load(tile.native).value, number)
+        return total
+
+    return tile, emit
 
 
 @builtin
 def store_tile(pointer: Any, stride: Any, tile: Tile) -> Typed:
     def emit(base: Pointer, step: Reg, total: ir.Value) -> None:
-        values = cgutils.unpack_tuple(base.builder, total)
-        for cell, value in zip(tile.cells(base, step), values, strict=True):
-            cell.store(Reg(base.builder, value, tile.element))
+        for number, cell in enumerate(tile.cells(base, step)):
+            cell.store(Reg(base.builder, base.builder.extract_value(total, number), tile.element))
 
     return types.void, emit
 

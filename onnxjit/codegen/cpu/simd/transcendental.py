@@ -13,7 +13,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from onnxjit.codegen.cpu import machine
+from onnxjit.codegen.cpu.simd.module import target_of
 from onnxjit.codegen.llvm.arithmetic import integer_remainder, larger, smaller
 from onnxjit.codegen.llvm.builtin import lanewise
 from onnxjit.codegen.llvm.registers import I32, Reg, call, join, pack
@@ -87,7 +87,7 @@ def _bounded_exp(x: Reg, halvings: int = 0) -> Reg:
     n = rounded - _ROUNDER
     r = n.times_plus(-_LN2_LOW, n.times_plus(-_LN2_HIGH, x))
     power = _polynomial(r, [coefficient / 2**halvings for coefficient in _EXP])
-    if machine.AVX512 and x.lanes and x.lanes % 16 == 0:
+    if target_of(x.builder).has_avx512 and x.lanes and x.lanes % 16 == 0:
         return join([*map(_scale, power.pieces(16), n.pieces(16))])
     exponent = rounded.view(INT32) - x.like(_ROUNDER).view(INT32)
     for half in exponent >> 1, exponent - (exponent >> 1):  # 2**n itself may not be a float32

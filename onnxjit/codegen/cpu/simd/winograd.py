@@ -12,8 +12,8 @@ from typing import Any
 
 from numba import types
 
-from onnxjit.codegen.cpu import machine
 from onnxjit.codegen.cpu.simd.memory import masked_load
+from onnxjit.codegen.cpu.simd.module import target_of
 from onnxjit.codegen.llvm.builtin import Typed, builtin
 from onnxjit.codegen.llvm.registers import Pointer, Reg
 
@@ -30,7 +30,7 @@ def spread(
         base: Pointer, apart: Reg, mask: Reg, target: Pointer, pitch: Reg, _: Reg, total: Reg
     ) -> Reg:
         places = (base + apart * n for n in range(side.literal_value))
-        inputs = [masked_load(at, mask) if mask.lanes else at.load(machine.LANES) for at in places]
+        inputs = [masked_load(at, mask) if mask.lanes else at.load(total.lanes) for at in places]
         for n, point in enumerate(_points(inputs)):
             (target + pitch * n).store(point)
         for x in inputs:
@@ -45,7 +45,8 @@ def collect(source: Any, step: Any, side: Any, out: Any, out_step: Any, count: A
     """Transforms `side` points into `count` outputs."""
 
     def emit(base: Pointer, apart: Reg, _: Reg, target: Pointer, pitch: Reg, __: Reg) -> None:
-        points = [(base + apart * n).load(machine.LANES) for n in range(side.literal_value)]
+        lanes = target_of(base.builder).lanes
+        points = [(base + apart * n).load(lanes) for n in range(side.literal_value)]
         for n, output in enumerate(_outputs(points, count.literal_value)):
             (target + pitch * n).store(output)
 

@@ -7,8 +7,8 @@ import re
 from importlib import resources
 from typing import Any
 
-from onnxjit.codegen.kernel import Argument, Kernel, signature
-from onnxjit.ir.types import DType
+from onnxjit.codegen.kernel import Argument, signature
+from onnxjit.executable.code import Kernel, Pointee
 
 
 class Template:
@@ -26,7 +26,7 @@ class Template:
         arguments = tuple(self._settings[name] for name in re.findall(r"(\w+): ", header[1])[3:])
         return self.routine(module, function, signature(arguments)), arguments
 
-    def routine(self, module: str, function: str, pointees: tuple[DType | None, ...]) -> Kernel:
+    def routine(self, module: str, function: str, pointees: tuple[Pointee, ...]) -> Kernel:
         """A function that kernels invoke, whose parameters are its own affair."""
         source = _text(module) + "\n\n# As specialised:\n"
         for name in filter(str.isupper, self._settings):

@@ -1,4 +1,4 @@
-"""The inner loop of products and convolutions: a block of rows times one panel of columns.
+"""The microkernel of products and convolutions: a block of rows times one panel of columns.
 
 It is a function of its own so that nothing else competes for its registers, and so that it compiles
 once for all the layers and models that use a tile shape.
@@ -24,9 +24,11 @@ from onnxjit.codegen.cpu.simd import (
     unsigned_divide,
     zero_tile,
 )
+from onnxjit.codegen.cpu.templates.records import Operands
 
 ROWS = 6
 LANES = 64
+VECTOR = 16  # lanes of a register
 RAGGED = False  # whether the panel may end before the tile does
 FETCH = False  # whether to fetch weights ahead of their use
 CHUNK = 96  # steps of the sum, at most
@@ -35,8 +37,10 @@ CHUNK = 96  # steps of the sum, at most
 @njit(inline="always")
 def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, fetch: Any) -> int:
     taps, tap_pitch, depth, row_stride, offset, b_stride, columns, out_stride = layout
-    ahead, pace, half, (result, result_stride, other, other_stride), row, last, gap = fetch
-    total = load_tile(out, out_stride, height, LANES) if resume else zero_tile(out, height, LANES)
+    ahead, pace, half, ((result, result_stride), (other, other_stride)), row, last, gap = fetch
+    total = zero_tile(out, height, LANES, VECTOR)
+    if resume:
+        total = load_tile(out, out_stride, height, LANES, VECTOR)
     for tap in range(taps):
         rows, k, end = advance(a, tap * tap_pitch), offset, offset + depth
         while k != end:
@@ -63,25 +67,10 @@ def even_part(whole: int, most: int) -> int:
     return unsigned_divide(whole - 1, unsigned_divide(whole - 1, most) + 1) + 1
 
 
-def multiply(
-    rows: int,
-    columns: int,
-    taps: int,
-    depth: int,
-    a: Any,
-    tap_pitch: int,
-    row_stride: int,
-    offset: int,
-    b: Any,
-    b_stride: int,
-    product: Any,
-    pitch: int,
-    result: Any,
-    result_stride: int,
-    other: Any,
-    other_stride: int,
-) -> int:
-    """`result` and `other` are rows that the epilogue will touch. A stride of 0 is none."""
+def multiply(operands: Operands) -> int:
+    rows, columns, taps, depth = operands.extent
+    a, tap_pitch, row_stride, offset = operands.a
+    (b, b_stride), (product, pitch) = operands.b, operands.product
     columns = columns if RAGGED else LANES
     # The block's tiles share the fetching of the next chunk. They go along both of its halves at
     # once, since memory delivers two streams faster than one.
@@ -90,7 +79,7 @@ def multiply(
     most_taps = even_part(taps, unsigned_divide(CHUNK, most)) if depth <= CHUNK else 1
     # A tile fetches its rows of the streams singly, `each` in a chunk and `gap` steps apart. In
     # one burst they would fill the queue of misses, and the arithmetic would wait.
-    streams, due = (result, result_stride, other, other_stride), 0 if result_stride else ROWS
+    streams, due = (operands.result, operands.other), 0 if operands.result.stride else ROWS
     each = unsigned_divide(ROWS * most * most_taps - 1, maximum(depth, 1) * taps) + 1
     gap = unsigned_divide(most * most_taps - 1, each) + 1
     for tap in range(0, taps, most_taps):

@@ -1,4 +1,4 @@
-"""The inner loop for rows with many zeros. It takes the place of `tile`, and gives the same bits.
+"""The microkernel for rows with many zeros. It gives the same bits as the dense one.
 
 Rows have their zeros in different places, so they go one at a time, each by a mask of its nonzero
 terms. Every multiply-add then loads its own weights, which the first-level cache can just supply.
@@ -26,9 +26,11 @@ from onnxjit.codegen.cpu.simd import (
     unsigned_divide,
     zero_tile,
 )
+from onnxjit.codegen.cpu.templates.records import Operands
 
 LANES = 64  # of a panel
 PANELS = 2
+VECTOR = 16  # lanes of a register
 LINE = 16  # elements in a cache line
 MAX_ROWS = 72
 MAX_NONZERO = 43  # of a chunk's terms
@@ -53,35 +55,19 @@ def fetch(start: Any, count: int) -> None:
         at += LINE
 
 
-def multiply(
-    rows: int,
-    columns: int,
-    taps: int,
-    depth: int,
-    a: Any,
-    tap_pitch: int,
-    row_stride: int,
-    offset: int,
-    b: Any,
-    b_stride: int,
-    product: Any,
-    pitch: int,
-    result: Any,
-    result_stride: int,
-    other: Any,
-    other_stride: int,
-    dense: int,
-) -> int:
-    """`dense` is the routine of `tile`, for a block whose sample has too few zeros."""
+def multiply(operands: Operands, dense: int) -> int:
+    """`dense` is the microkernel for a block whose sample has too few zeros."""
+    rows, _, taps, depth = operands.extent
+    a, tap_pitch, row_stride, offset = operands.a
+    (b, b_stride), (product, pitch) = operands.b, operands.product
+    (result, result_stride), (other, other_stride) = operands.result, operands.other
     masks, apart = local(MAX_ROWS, rows), taps * depth * LANES
     middle = advance(a, (taps >> 1) * tap_pitch)
     if find_nonzeros(masks, rows, middle, row_stride, offset, depth, b) > MAX_NONZERO * rows:
         for at in range(0, PANELS * LANES, LANES):
-            invoke(
-                dense, rows, LANES, taps, depth, a, tap_pitch, row_stride, offset,
-                advance(b, at * taps * depth), b_stride, advance(product, at), pitch,
-                advance(result, at), result_stride, advance(other, at), other_stride,
-            )  # fmt: skip
+            weights, sums = (advance(b, at * taps * depth), b_stride), (advance(product, at), pitch)
+            streams = (advance(result, at), result_stride), (advance(other, at), other_stride)
+            invoke(dense, (rows, LANES, taps, depth), operands.a, weights, sums, streams)
         return 0
 
     share = (unsigned_divide(CHUNK * LANES // LINE - 1, rows) + 1) * LINE  # of the next chunk
@@ -103,9 +89,9 @@ def multiply(
                     fetch(advance(other, row * other_stride), PANELS * LANES * (other_stride > 0))
                 terms, mask = advance(row_start(starts, row_stride, row, b), offset + k), masks[row]
                 sums = advance(product, row * pitch)
-                total = (
-                    load_tile(sums, LANES, PANELS, LANES) if resume else zero_tile(b, PANELS, LANES)
-                )
+                total = zero_tile(b, PANELS, LANES, VECTOR)
+                if resume:
+                    total = load_tile(sums, LANES, PANELS, LANES, VECTOR)
                 while mask:
                     at, mask = lowest_bit(mask), mask & mask - 1
                     total = add_scaled(total, load(terms, at), advance(chunk, at * LANES), apart)

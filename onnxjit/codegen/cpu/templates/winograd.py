@@ -21,6 +21,7 @@ from onnxjit.codegen.cpu.simd import (
     spread,
     store,
 )
+from onnxjit.codegen.cpu.templates.records import Patch
 
 SIDE = 6  # of a patch of inputs
 OUT = 4  # and of its outputs
@@ -31,22 +32,12 @@ MAX_CONTRAST = 1024  # as in `winograd_repair`
 MIN_ENERGY = 1e-30  # where sums of squares start, since subnormal results are slow
 
 
-def transform_input(
-    top: int,
-    left: int,
-    channels: int,
-    image: Any,
-    height: int,
-    width: int,
-    pixel: int,
-    planes: Any,
-    pitch: int,
-    gains: Any,
-) -> int:
-    """Spreads the patch at (`top`, `left`) over planes `pitch` apart, one for each of its points.
+def transform_input(inputs: Patch, planes: Any, pitch: int, gains: Any) -> int:
+    """Spreads a patch over planes `pitch` apart, one for each of its points.
 
-    Neighbours in the image are `pixel` apart. Returns 1 if the patch may need repair.
+    Returns 1 if the patch may need repair.
     """
+    image, height, width, channels, pixel, top, left = inputs
     # Every window holds one of four probes, which move to the image's edge if they lie past it. If
     # none of them is faint beside the whole patch, then no window is.
     lowest = minimum(maximum(height - 1 - top, 0), SIDE - 1)

@@ -23,6 +23,7 @@ from onnxjit.codegen.cpu.simd import (
     splat,
     store,
 )
+from onnxjit.codegen.cpu.templates.records import Filter, Patch, Sums
 
 LANES = 16
 POINTS = 36  # of the largest patch
@@ -31,41 +32,19 @@ MAX_CONTRAST = 1024
 MAX_ENERGY = 1e30  # of a patch, well short of where a transform would overflow
 
 
-def repair(
-    top: int,
-    left: int,
-    channels: int,
-    image: Any,
-    height: int,
-    width: int,
-    pixel: int,
-    gains: Any,
-    weights: Any,
-    copy: Any,
-    sums: Any,
-    tall: int,
-    wide: int,
-    stride: int,
-    outputs: int,
-    side: int,
-    lines: int,
-    pixels: int,
-    panel: int,
-    multiply: int,
-) -> int:
-    """Returns 0 if the patch at (`top`, `left`) needed nothing.
-
-    `sums` holds a `panel` of channels for `side` by `side` outputs, of which `lines` by `pixels`
-    exist. The kernel is `tall` by `wide`, and `multiply` is the routine of `tile`.
-    """
+def repair(inputs: Patch, taps: Filter, out: Sums, gains: Any, copy: Any, multiply: int) -> int:
+    """Returns 0 if the patch needed nothing. `multiply` is the layer's microkernel."""
+    image, height, width, channels, pixel, top, left = inputs
+    weights, tall, wide, stride, outputs = taps
+    sums, panel, side, lines, pixels = out
     span = (side - 1) * stride + (tall if tall > wide else wide)
     energies, total = local(POINTS, 0.0), 0.0
     for at in range(span * span):
         y, x = top + at // span, left + at % span
         count = channels * ((y >= 0) & (y < height) & (x >= 0) & (x < width))
-        inputs, energy = advance(image, (y * width + x) * pixel), splat(0.0, LANES)
+        corner, energy = advance(image, (y * width + x) * pixel), splat(0.0, LANES)
         for channel in range(0, channels, LANES):
-            value = load(inputs, channel, first(maximum(count - channel, 0), LANES))
+            value = load(corner, channel, first(maximum(count - channel, 0), LANES))
             store(copy, at * channels + channel, value)
             square = float64(value) * float64(value)  # which neither overflows nor vanishes
             energy = multiply_add(square, load(gains, channel, LANES), energy)
@@ -88,9 +67,8 @@ def repair(
             store(sums, (y * side + x) * panel + lane, 0, LANES)
 
     for y in range(lines * is_wild):
-        invoke(
-            multiply, pixels, panel, tall, wide * channels,
-            advance(copy, y * stride * span * channels), span * channels, stride * channels, 0,
-            weights, outputs, advance(sums, y * side * panel), panel, 0, 0, 0, 0,
-        )  # fmt: skip
+        extent = pixels, panel, tall, wide * channels
+        a = advance(copy, y * stride * span * channels), span * channels, stride * channels, 0
+        product = advance(sums, y * side * panel), panel
+        invoke(multiply, extent, a, (weights, outputs), product, (0, 0), (0, 0))
     return is_wild | has_zeros

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from onnxjit.frontend.ops.arithmetic.linear import matmul
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir import sizes
 from onnxjit.ir.guard import equal
 from onnxjit.ir.sizes import Size
+from onnxjit.ir.types import Mismatch
 
 Label = str | int  # a letter, or the place of an ellipsis's axis counted from its end
 

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.guard import equal
+from onnxjit.ir.host import arrays
 from onnxjit.ir.matmul import MatMul, no_epilogue
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import FLOAT64, INT64, TensorType
+from onnxjit.ir.types import FLOAT64, INT64, Mismatch, TensorType
 
 
 @operator("MatMul")
@@ -78,7 +76,7 @@ def gemm(
 def determinant(x: Tensor) -> Tensor:
     x.require_shape((*x.shape[:-1], x.shape[x.axis(-2)]), "input")
     kind = TensorType(x.dtype, x.shape[:-2])
-    return x.tracer.host("determinant", lambda a: np.array(np.linalg.det(a), a.dtype), [x], kind)[0]
+    return x.tracer.host(arrays.determinant, [x], kind)
 
 
 def squared_distances(a: Tensor, b: Tensor) -> Tensor:

@@ -10,13 +10,13 @@ from onnxjit.frontend.ops.arithmetic.scans import running
 from onnxjit.frontend.ops.tensors.indexing import row
 from onnxjit.frontend.protos import element_type
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.frontend.tracer import Tracer
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, const, index, where
+from onnxjit.ir.host.arrays import RandomKey
 from onnxjit.ir.sizes import Shape, Size
-from onnxjit.ir.types import BOOL, FLOAT64, INT64, DType, TensorType, wide
+from onnxjit.ir.types import BOOL, FLOAT64, INT64, DType, Mismatch, TensorType, wide
 
 _UINT64 = np.dtype(np.uint64)
 
@@ -25,9 +25,9 @@ def uniform(tracer: Tracer, shape: Shape, dtype: DType, seed: float | None) -> T
     """In [0, 1), by SplitMix64. With a seed, each compilation gives the same series of calls."""
     if wide(dtype).kind != "f" or any(isinstance(size, int) and size < 0 for size in shape):
         raise Mismatch(f"it cannot draw {dtype}{sizes.show(shape)}")
-    keys = np.random.default_rng(None if seed is None else np.float64(seed).view(_UINT64).item())
+    bits = None if seed is None else np.float64(seed).view(_UINT64).item()
     kind, digits = TensorType(_UINT64, ()), np.finfo(wide(dtype)).nmant + 1
-    (key,) = tracer.host("draw a key", lambda: keys.integers(0, 1 << 64, (), _UINT64), [], kind)
+    key = tracer.host(RandomKey, [], kind, seed=bits)
 
     def draw(at: Size) -> Expr:
         bits = key[()] + index(at).cast(_UINT64) * 0x9E3779B97F4A7C15

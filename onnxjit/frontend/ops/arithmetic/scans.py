@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from onnxjit.frontend.ops.tensors.shapes import flipped
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, numbers
 from onnxjit.ir import scalars, sizes
 from onnxjit.ir.expr import Expr, apply, const, index, where
 from onnxjit.ir.sequential import Accumulate
 from onnxjit.ir.sizes import Size
+from onnxjit.ir.types import Mismatch
 
 
 def running(operation: str, x: Tensor, axis: int) -> Tensor:

@@ -14,13 +14,12 @@ from onnxjit.frontend.ops.tensors.padding import pad_axis
 from onnxjit.frontend.ops.tensors.shapes import flipped, strided
 from onnxjit.frontend.protos import element_type
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, extents, numbers
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, apply, index, where
 from onnxjit.ir.guard import at_least
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import FLOAT64, Array
+from onnxjit.ir.types import FLOAT64, Array, Mismatch
 from onnxjit.support import limits
 
 LONGEST_DIRECT = 64  # a longer transform is split into two of about its square root

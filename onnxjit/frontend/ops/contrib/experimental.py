@@ -8,11 +8,11 @@ from onnxjit.frontend.ops.arithmetic.activations import softplus
 from onnxjit.frontend.ops.layers.normalizations import mean_variance_normalization
 from onnxjit.frontend.ops.tensors.shapes import slice_, strided
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir import sizes
 from onnxjit.ir.guard import at_least, equal
 from onnxjit.ir.sizes import Size
+from onnxjit.ir.types import Mismatch
 
 operator("DynamicSlice")(slice_)
 

@@ -26,11 +26,10 @@ from onnxjit.frontend.ops.layers.quantization import (
 from onnxjit.frontend.ops.tensors import shapes
 from onnxjit.frontend.protos import MICROSOFT
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir.expr import Expr, const, where
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import FLOAT32
+from onnxjit.ir.types import FLOAT32, Mismatch
 
 contrib = functools.partial(operator, domain=MICROSOFT)
 

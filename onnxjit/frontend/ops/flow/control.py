@@ -7,20 +7,19 @@ from itertools import zip_longest
 
 import numpy as np
 
-from onnxjit.errors import InputError
 from onnxjit.frontend.lowering import Subgraph
 from onnxjit.frontend.model import OnnxGraph
 from onnxjit.frontend.ops.tensors.indexing import row
 from onnxjit.frontend.ops.tensors.shapes import flipped
 from onnxjit.frontend.regions import branch, repeat, repeat_while
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import where
 from onnxjit.ir.graph import Constant
 from onnxjit.ir.guard import equal
-from onnxjit.ir.types import BOOL, INT64, UNKNOWN, Array
+from onnxjit.ir.host import arrays
+from onnxjit.ir.types import BOOL, INT64, UNKNOWN, Mismatch
 
 
 @operator("If", raw=True)
@@ -123,21 +122,14 @@ def _typed(x: Tensor) -> bool:
 def _reversed(stack: Tensor) -> Tensor:
     if _typed(stack):
         return flipped(stack, 0)
-    return stack.tracer.host("reverse", lambda array: array[::-1].copy(), [stack], UNKNOWN)[0]
+    return stack.tracer.host(arrays.reverse, [stack], UNKNOWN)
 
 
 def _along(stack: Tensor, axis: int) -> Tensor:
     """With its slices along `axis`, though their rank may be known only to the call."""
     if _typed(stack):
         return stack.moved(0, axis)
-    label = stack.tracer.origins[0]
-
-    def move(array: Array) -> Array:
-        if not -array.ndim <= axis < array.ndim:
-            raise InputError(f"{label}: axis {axis} is not in shape {sizes.show(array.shape)}.")
-        return np.moveaxis(array, 0, axis).copy()
-
-    return stack.tracer.host("move an axis", move, [stack], UNKNOWN)[0]
+    return stack.tracer.host(arrays.move_axis, [stack], UNKNOWN, to=axis)
 
 
 def _updated(condition: Tensor, new: Tensor, old: Tensor | None) -> Tensor:
@@ -145,11 +137,7 @@ def _updated(condition: Tensor, new: Tensor, old: Tensor | None) -> Tensor:
     tracer = new.tracer
     if _typed(new) and (old is None or _typed(old)):
         return elementwise(where, condition, new, old or tracer.constant(0, new.dtype))
-
-    def select(holds: Array, new: Array, old: Array | None = None) -> Array:
-        return np.where(holds, new, np.zeros_like(new) if old is None else old)
-
-    return tracer.host("select", select, [condition, new, *filter(None, [old])], UNKNOWN)[0]
+    return tracer.host(arrays.select, [condition, new, *filter(None, [old])], UNKNOWN)
 
 
 def _divided(inputs: Sequence[Tensor], scanned: int) -> tuple[list[Tensor], list[Tensor]]:

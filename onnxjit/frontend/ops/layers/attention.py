@@ -11,12 +11,11 @@ from onnxjit.frontend.ops.layers.normalizations import over_nonzero
 from onnxjit.frontend.ops.tensors.padding import pad_axis
 from onnxjit.frontend.ops.tensors.shapes import concat
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir.expr import Expr, apply, const, index, where
 from onnxjit.ir.guard import at_least, equal
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import BOOL, TensorType
+from onnxjit.ir.types import BOOL, Mismatch, TensorType
 
 
 @operator("Attention", since=23)

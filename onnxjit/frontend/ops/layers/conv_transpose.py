@@ -20,13 +20,13 @@ from onnxjit.frontend.ops.layers.windows import auto_pad, declared_windows, padd
 from onnxjit.frontend.ops.tensors.padding import pad_axis
 from onnxjit.frontend.ops.tensors.shapes import concat
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Body, Tensor
 from onnxjit.ir import sizes
 from onnxjit.ir.conv import Window
 from onnxjit.ir.expr import Expr, index, where
 from onnxjit.ir.guard import at_least, equal
 from onnxjit.ir.sizes import Size
+from onnxjit.ir.types import Mismatch
 from onnxjit.support import limits
 
 # Up to this many outputs, a convolution for each run of phases would leave most lanes idle.

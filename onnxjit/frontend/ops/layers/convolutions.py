@@ -8,12 +8,12 @@ from typing import Any
 from onnxjit.frontend.ops.arithmetic.linear import matmul
 from onnxjit.frontend.ops.layers.windows import windows
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir import sizes
 from onnxjit.ir.conv import Conv, Window
 from onnxjit.ir.guard import equal
 from onnxjit.ir.matmul import no_epilogue
+from onnxjit.ir.types import Mismatch
 
 
 @operator("Conv")

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir.expr import where
 from onnxjit.ir.guard import equal
-from onnxjit.ir.types import FLOAT32
+from onnxjit.ir.types import FLOAT32, Mismatch
 
 
 def _standardized(x: Tensor, axes: range, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:

@@ -11,12 +11,11 @@ from onnxjit.errors import UnsupportedError
 from onnxjit.frontend import formats
 from onnxjit.frontend.protos import element_type
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, apply, index, where
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import FLOAT32, INT32, INT64
+from onnxjit.ir.types import FLOAT32, INT32, INT64, Mismatch
 
 _NONLINEAR = -127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113
 _TWICE_FLOAT4 = 0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12

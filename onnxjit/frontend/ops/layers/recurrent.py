@@ -12,12 +12,11 @@ from onnxjit.frontend.ops.tensors.indexing import row
 from onnxjit.frontend.ops.tensors.shapes import concat, flipped, strided
 from onnxjit.frontend.regions import repeat
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import where
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import INT64
+from onnxjit.ir.types import INT64, Mismatch
 
 Function: TypeAlias = Callable[[Tensor], Tensor]
 Product: TypeAlias = Callable[[int, Tensor], Tensor]  # with one direction's weights

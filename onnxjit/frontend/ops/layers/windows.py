@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from onnxjit.errors import UnsupportedError
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir import sizes
 from onnxjit.ir.conv import Window
 from onnxjit.ir.guard import at_least
 from onnxjit.ir.sizes import Size
+from onnxjit.ir.types import Mismatch
 from onnxjit.support import limits
 
 

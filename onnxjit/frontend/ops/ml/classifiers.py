@@ -17,8 +17,8 @@ from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir.expr import Expr, apply, const, index, where
 from onnxjit.ir.guard import equal
+from onnxjit.ir.host import maps
 from onnxjit.ir.types import FLOAT64, STRING, Array, OpaqueType
-from onnxjit.scores import Scores
 
 
 def class_labels(attributes: Mapping[str, Any]) -> Array:
@@ -101,9 +101,4 @@ def zip_map(x: Tensor, **attributes: Any) -> Tensor:
     labels, x = class_labels(attributes), as_table(x)
     problem = f"it has {len(labels)} labels for {x.shape[1]} columns"
     x.env.require(equal(x.shape[1], len(labels)), problem)
-    classes = tuple(labels.tolist())
-
-    def scores(matrix: Array) -> Scores:
-        return Scores(classes, matrix.copy())  # the operand may be an input, or another output
-
-    return x.tracer.host("zipmap", scores, [x], OpaqueType("scores"))[0]
+    return x.tracer.host(maps.zipmap, [x], OpaqueType("scores"), classes=tuple(labels.tolist()))

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
-from clickhouse_cityhash.cityhash import CityHash64
 
-from onnxjit.errors import InputError, ModelError
+from onnxjit.errors import ModelError
 from onnxjit.frontend.protos import OURS
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir import expr
 from onnxjit.ir.counters import Counters, Kind, Part, Table
-from onnxjit.ir.types import FLOAT32, INT64, STRING, UINT64, Array, TensorType
+from onnxjit.ir.host import strings
+from onnxjit.ir.types import FLOAT32, INT64, STRING, UINT64, Array, Mismatch, TensorType
 
 
 @operator("CityHash", domain=OURS, runs="host")
@@ -30,23 +29,8 @@ def city_hash(*texts: Tensor, subjects: Any, nulls: Any) -> Tensor:
     shape, refused = (len(texts), texts[0].shape[0]), frozenset(nulls)
     for x in texts:
         x.require_shape((shape[1], 1), "column")
-
-    def hashes(*columns: Array) -> Array:
-        cells = [column.ravel().tolist() for column in columns]
-        for subject, own in zip(subjects, cells, strict=True):
-            if not refused.isdisjoint(own):
-                raise InputError(
-                    f"{subject} holds a null, but a category must be text or an integer."
-                )
-        count = len(cells) * len(cells[0])
-        try:
-            found = np.fromiter(map(CityHash64, chain.from_iterable(cells)), UINT64, count)
-        except UnicodeEncodeError as error:
-            subject = next(s for s, own in zip(subjects, cells, strict=True) if error.object in own)
-            raise InputError(f"{subject} holds {error.object!r}, which is not Unicode.") from None
-        return found.reshape(len(cells), len(cells[0]))
-
-    return texts[0].tracer.host("CityHash", hashes, texts, TensorType(UINT64, shape))[0]
+    kind = TensorType(UINT64, shape)
+    return texts[0].tracer.host(strings.city_hash, texts, kind, subjects=subjects, nulls=refused)
 
 
 @operator("Counters", domain=OURS)

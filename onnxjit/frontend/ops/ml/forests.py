@@ -10,12 +10,11 @@ from onnxjit.frontend.ops.ml import classifiers
 from onnxjit.frontend.ops.ml.preprocessing import as_table
 from onnxjit.frontend.protos import ML
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir.expr import where
 from onnxjit.ir.forest import Forest
 from onnxjit.ir.guard import at_least
-from onnxjit.ir.types import FLOAT32, FLOAT64, STRING, Array
+from onnxjit.ir.types import FLOAT32, FLOAT64, STRING, Array, Mismatch
 
 Choice = TypeVar("Choice")
 

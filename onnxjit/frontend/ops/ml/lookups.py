@@ -10,10 +10,9 @@ from onnxjit.errors import ModelError
 from onnxjit.frontend.hashing import look_up
 from onnxjit.frontend.protos import ML
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir.text import Find
-from onnxjit.ir.types import FLOAT32, INT64, STRING, Array
+from onnxjit.ir.types import FLOAT32, INT64, STRING, Array, Mismatch
 from onnxjit.ir.views import BoundsCheck
 
 

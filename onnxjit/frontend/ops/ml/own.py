@@ -12,10 +12,10 @@ from onnxjit.frontend import trees
 from onnxjit.frontend.ops.ml.forests import totals
 from onnxjit.frontend.protos import OURS
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir.expr import index, where
 from onnxjit.ir.forest import Leaves
+from onnxjit.ir.types import Mismatch
 from onnxjit.ir.views import BoundsCheck
 
 

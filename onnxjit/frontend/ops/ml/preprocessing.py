@@ -11,12 +11,11 @@ from onnxjit.frontend.ops.tensors.padding import pad_axis
 from onnxjit.frontend.ops.tensors.shapes import concat, flatten
 from onnxjit.frontend.protos import ML
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, where
 from onnxjit.ir.guard import equal
-from onnxjit.ir.types import FLOAT32, FLOAT64, Array
+from onnxjit.ir.types import FLOAT32, FLOAT64, Array, Mismatch
 
 
 def as_table(x: Tensor) -> Tensor:

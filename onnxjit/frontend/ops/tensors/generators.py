@@ -10,10 +10,9 @@ import numpy as np
 from onnxjit.frontend.ops.tensors.shapes import new_shape, range_length
 from onnxjit.frontend.protos import element_type
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, extents, numbers
 from onnxjit.ir.expr import const, index
-from onnxjit.ir.types import FLOAT32, INT64, STRING, Array
+from onnxjit.ir.types import FLOAT32, INT64, STRING, Array, Mismatch
 
 
 @operator("Constant")

@@ -9,14 +9,13 @@ import numpy as np
 from onnxjit.frontend.ops.tensors.shapes import strided
 from onnxjit.frontend.protos import ML
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, extents
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, apply, index, where
 from onnxjit.ir.guard import at_least, equal
 from onnxjit.ir.sequential import NonZero
 from onnxjit.ir.sizes import Shape, Size
-from onnxjit.ir.types import BOOL, INT64
+from onnxjit.ir.types import BOOL, INT64, Mismatch
 from onnxjit.ir.views import BoundsCheck
 
 

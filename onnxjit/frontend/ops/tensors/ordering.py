@@ -9,14 +9,14 @@ from onnxjit.frontend.ops.tensors.indexing import true_positions
 from onnxjit.frontend.ops.tensors.scattering import scatter
 from onnxjit.frontend.regions import repeat
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, elementwise, extents
 from onnxjit.ir import ordinals, sizes
 from onnxjit.ir.expr import Expr, apply, index, where
 from onnxjit.ir.guard import at_least
+from onnxjit.ir.host import strings
 from onnxjit.ir.sequential import NonMaxSuppression, Sort
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import INT32, INT64, STRING, Array, TensorType
+from onnxjit.ir.types import INT32, INT64, STRING, Mismatch, TensorType
 
 _MAX_ROOM = 4096  # a larger limit on boxes is taken to mean all of them
 
@@ -24,16 +24,12 @@ _MAX_ROOM = 4096  # a larger limit on boxes is taken to mean all of them
 def sort_keys(x: Tensor) -> Tensor:
     """Signed integers in the order of the elements. NaN is last."""
     if x.dtype == STRING:
-        return x.tracer.host("rank", _ranks, [x], TensorType(INT64, x.shape))[0]
+        return x.tracer.host(strings.rank, [x], TensorType(INT64, x.shape))
     if x.dtype.kind == "f":
         return x.map(_ordinal)
     if x.dtype == np.uint64:
         return x.map(lambda v: (v ^ 1 << 63).view(INT64))
     return x.cast(INT32 if np.can_cast(x.dtype, INT32) else INT64)
-
-
-def _ranks(strings: Array) -> Array:
-    return np.unique(strings, return_inverse=True)[1].reshape(strings.shape).astype(INT64)
 
 
 def _ordinal(x: Expr) -> Expr:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from onnxjit.frontend.ops.tensors.shapes import concat, strided
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Integers, Tensor, extents, numbers
 from onnxjit.ir.expr import Expr, apply, const, index
 from onnxjit.ir.guard import at_least
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import STRING
+from onnxjit.ir.types import STRING, Mismatch
 
 
 @operator("Pad", since=2)

@@ -8,12 +8,11 @@ from onnxjit.frontend.ops.layers.windows import declared_windows
 from onnxjit.frontend.ops.tensors.indexing import checked, checked_along, column, flat
 from onnxjit.frontend.ops.tensors.shapes import new_shape
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Body, Tensor, elementwise
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, apply
 from onnxjit.ir.sequential import Scatter
-from onnxjit.ir.types import BOOL, FLOAT64, INT64, STRING
+from onnxjit.ir.types import BOOL, FLOAT64, INT64, STRING, Mismatch
 
 
 def scatter(

@@ -6,13 +6,13 @@ import itertools
 from collections import Counter
 
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Integers, Tensor, extents, numbers
 from onnxjit.frontend.tracer import Tracer
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, index, where
 from onnxjit.ir.guard import at_least, equal
 from onnxjit.ir.sizes import Shape, Size
+from onnxjit.ir.types import Mismatch
 from onnxjit.ir.views import Concat
 
 _PAST_ANY_SIZE = 1 << 62  # exporters write the largest int64 for an open end

@@ -2,48 +2,33 @@
 
 from __future__ import annotations
 
-import io
 import math
 from typing import Any
 
 import numpy as np
 
-from onnxjit.errors import InputError, UnsupportedError
+from onnxjit.errors import UnsupportedError
 from onnxjit.frontend.ops.layers.windows import windows
 from onnxjit.frontend.ops.tensors.indexing import flat
 from onnxjit.frontend.ops.tensors.shapes import new_shape
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, numbers
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, const, index, where
 from onnxjit.ir.guard import at_least
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import BOOL, Array, TensorType
+from onnxjit.ir.types import BOOL, Mismatch, TensorType
 
 
 @operator("ImageDecoder", since=20, runs="host")
 def decode_image(x: Tensor, *, pixel_format: str) -> Tensor:
     try:
-        from PIL import Image
+        from onnxjit.ir.host import images
     except ImportError:
         raise UnsupportedError("it needs Pillow. Install onnxjit[images].") from None
-    label, grey = x.tracer.origins[0], pixel_format == "Grayscale"
-
-    def decode(data: Array) -> Array:
-        try:
-            image = Image.open(io.BytesIO(data.tobytes()), formats=_FORMATS)
-            pixels = np.atleast_3d(np.asarray(image.convert("L" if grey else "RGB")))
-        except (OSError, ValueError, Image.DecompressionBombError) as error:
-            raise InputError(f"{label}: its input is not a readable image: {error}.") from None
-        return pixels[..., :: -1 if pixel_format == "BGR" else 1].copy()
-
     height, width = (sizes.of(x.env.fresh(name)) for name in ("height", "width"))
-    kind = TensorType(np.dtype(np.uint8), (height, width, 1 if grey else 3))
-    return x.tracer.host("decode an image", decode, [x], kind)[0]
-
-
-_FORMATS = ["BMP", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP"]  # those that ONNX lists
+    kind = TensorType(np.dtype(np.uint8), (height, width, 1 if pixel_format == "Grayscale" else 3))
+    return x.tracer.host(images.decode_image, [x], kind, pixel_format=pixel_format)
 
 
 @operator("Col2Im", since=18)

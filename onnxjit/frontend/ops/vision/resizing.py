@@ -13,13 +13,12 @@ import numpy as np
 from onnxjit.frontend.ops.arithmetic.casts import saturated
 from onnxjit.frontend.ops.tensors.shapes import new_shape
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, apply, const, index, where
 from onnxjit.ir.guard import at_least, equal
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import FLOAT32, FLOAT64, INT64
+from onnxjit.ir.types import FLOAT32, FLOAT64, INT64, Mismatch
 
 _MAX_DENOMINATOR = 4096  # of the fraction that a scale is taken to stand for
 _MIN_HALF_ULP = Fraction(1, 2**25)  # a float32 product always rounds a smaller relative error away

@@ -12,13 +12,12 @@ from onnxjit.frontend.ops.arithmetic.linear import matmul
 from onnxjit.frontend.ops.layers.windows import windows
 from onnxjit.frontend.ops.tensors.indexing import checked, column
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.shape_env import Mismatch
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, apply, const, index, where
 from onnxjit.ir.guard import at_least, equal
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import FLOAT32, FLOAT64, INT64
+from onnxjit.ir.types import FLOAT32, FLOAT64, INT64, Mismatch
 
 _TAPS = {"nearest": 1, "linear": 2, "bilinear": 2, "cubic": 4, "bicubic": 4}
 

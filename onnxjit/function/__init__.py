@@ -1,0 +1,1 @@
+"""The callable that users hold, and what it reports of itself."""
