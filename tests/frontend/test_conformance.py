@@ -9,14 +9,31 @@ from onnx.backend.test import BackendTest
 
 import onnxjit
 
+# By a pattern of names: what the test must raise, and why.
 EXPECTED_FAILURES = {
-    r"test_(adagrad|adam|(nesterov_)?momentum|gradient_of)_": "training is not supported",
-    r"test_bernoulli_|training_dropout(_default)?(_mask)?_cpu": "it expects NumPy's own draws",
-    r"small_log_probability_float(32|64).*expanded(_ver18)?_cpu": "the graph adds a tiny term to 1",
-    r"test_dft_inverse(_opset19)?_cpu": "it expects float32 rounding noise where the result is 0",
-    r"test_loop16_seq_none": "the suite's comparison raises on a sequence that holds a scalar",
+    r"test_(adagrad|adam|(nesterov_)?momentum|gradient_of)_": (
+        onnxjit.UnsupportedError,
+        "training is not supported",
+    ),
+    r"test_bernoulli_|training_dropout(_default)?(_mask)?_cpu": (
+        AssertionError,
+        "it expects NumPy's own draws",
+    ),
+    r"small_log_probability_float(32|64).*expanded(_ver18)?_cpu": (
+        AssertionError,
+        "the graph adds a tiny term to 1",
+    ),
+    r"test_dft_inverse(_opset19)?_cpu": (
+        AssertionError,
+        "it expects float32 rounding noise where the result is 0",
+    ),
+    r"test_loop16_seq_none": (
+        TypeError,
+        "the suite's comparison raises on a sequence that holds a scalar",
+    ),
     r"dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
-        "it counts taps past the padding, which onnxruntime and PyTorch do not"
+        AssertionError,
+        "it counts taps past the padding, which onnxruntime and PyTorch do not",
     ),
 }
 
@@ -34,7 +51,8 @@ def reasons(name):
 
 
 def marked(name):
-    return pytest.param(name, marks=[pytest.mark.xfail(reason=why) for why in reasons(name)])
+    marks = [pytest.mark.xfail(raises=error, reason=why) for error, why in reasons(name)]
+    return pytest.param(name, marks=marks)
 
 
 @pytest.mark.conformance

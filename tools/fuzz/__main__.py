@@ -19,6 +19,7 @@ from tools.fuzz.trials import TRIALS
 
 MAX_SECONDS = 60
 ADDRESS_SPACE = 8 << 30
+FAILED = "failed"
 
 
 def serve(pipe: Connection) -> None:
@@ -29,14 +30,15 @@ def serve(pipe: Connection) -> None:
     while True:
         name, seed = pipe.recv()
         try:
-            TRIALS[name](seed)
-            pipe.send("")
+            pipe.send((TRIALS[name](seed), ""))
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
-            pipe.send(f"{error!r:.200} in {place.name}, {place.filename}:{place.lineno}")
+            fault = f"{error!r:.200} in {place.name}, {place.filename}:{place.lineno}"
+            pipe.send((FAILED, fault))
 
 
-def outcomes(trials: Iterator[tuple[str, int]]) -> Iterator[tuple[str, int, str]]:
+def outcomes(trials: Iterator[tuple[str, int]]) -> Iterator[tuple[str, int, str, str]]:
+    """Each trial's name and seed, what happened, and the fault if that was one."""
     while True:
         pipe, other_end = multiprocessing.Pipe()
         child = multiprocessing.get_context("fork").Process(
@@ -48,11 +50,11 @@ def outcomes(trials: Iterator[tuple[str, int]]) -> Iterator[tuple[str, int, str]
             pipe.send(trial)
             try:
                 if not pipe.poll(MAX_SECONDS):
-                    yield *trial, "it hangs"
+                    yield *trial, FAILED, "it hangs"
                     break
-                yield *trial, pipe.recv()
+                yield *trial, *pipe.recv()
             except EOFError:
-                yield *trial, "it crashes"
+                yield *trial, FAILED, "it crashes"
                 break
         else:
             return child.kill()
@@ -73,15 +75,16 @@ def main() -> int:
         standard_cases()  # once, and not in each child
     seeds = range(arguments.seed, arguments.seed + arguments.count)
     trials = ((name, seed) for seed in seeds for name in names)
-    end, counts = time.monotonic() + 60 * arguments.minutes, Counter[str]()
-    for name, seed, fault in outcomes(trials):
-        counts.update([name, *["faults"] * bool(fault)])
+    end, counts = time.monotonic() + 60 * arguments.minutes, Counter[tuple[str, str]]()
+    for name, seed, outcome, fault in outcomes(trials):
+        counts[name, outcome] += 1
         if fault:
             print(f"{name} {seed}: {fault}", flush=True)
         if time.monotonic() > end:
             break
-    print(dict(counts))
-    return int(counts["faults"] > 0)
+    for (name, outcome), count in sorted(counts.items()):
+        print(f"{count} of {name} {outcome}")
+    return int(any(outcome == FAILED for _, outcome in counts))
 
 
 if __name__ == "__main__":

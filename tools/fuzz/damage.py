@@ -84,6 +84,8 @@ def _nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
 
 
 class _Vandal:
+    """The harms that can be done to one model and its feed."""
+
     def __init__(self, rng: np.random.Generator, model: onnx.ModelProto, feed: Any) -> None:
         self.rng, self.model, self.graph, self.feed = rng, model, model.graph, dict(feed)
         self.pick = functools.partial(pick, rng)

@@ -24,11 +24,16 @@ SIZES = [1, 2, 3, 3, 4, 5, 8, 16, 17, 33]
 
 
 class Case(NamedTuple):
+    """A model, and some inputs to it."""
+
     model: onnx.ModelProto
     feeds: list[dict[str, Any]]
+    exact: Sequence[bool] = ()  # for each output, whether it involves no rounding
 
 
 class Value(NamedTuple):
+    """A tensor of a growing graph, with its contents for each feed."""
+
     name: str
     arrays: Sequence[Array]  # for each feed
     exact: bool  # so that every engine has the same bits, and may break ties alike
@@ -47,7 +52,7 @@ class Value(NamedTuple):
 
 
 class Rejected(Exception):
-    pass
+    """A node is invalid, or would magnify rounding errors."""
 
 
 def peer(model: onnx.ModelProto) -> Callable[[Mapping[str, Array]], list[Array]]:
@@ -63,6 +68,8 @@ def port(name: str, dtype: np.dtype[Any], shape: Sequence[Any] | None) -> onnx.V
 
 
 class Growth:
+    """A random graph that grows by one checked node at a time."""
+
     def __init__(self, rng: np.random.Generator, exact_operators: set[str]) -> None:
         self.rng, self._exact_operators = rng, exact_operators
         self._graph, self._count = onnx.GraphProto(name="fuzzed"), 0
@@ -124,7 +131,8 @@ class Growth:
         outputs = [v for v in made if v.name not in read or self.rng.random() < 0.1]
         self._graph.output.extend(port(value.name, value.dtype, None) for value in outputs)
         feeds = [{x.name: x.arrays[n] for x in self._inputs} for n in range(len(self._bindings))]
-        return Case(helper.make_model(self._graph, ir_version=10, opset_imports=OPSETS), feeds)
+        model = helper.make_model(self._graph, ir_version=10, opset_imports=OPSETS)
+        return Case(model, feeds, [value.exact for value in outputs])
 
     def _name(self) -> str:
         self._count += 1

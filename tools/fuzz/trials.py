@@ -1,4 +1,4 @@
-"""What must hold for one seed. A trial raises if it does not."""
+"""What must hold for one seed. A trial raises if it does not, and else says what happened."""
 
 from __future__ import annotations
 
@@ -20,34 +20,37 @@ from tools.fuzz.graphs import peer
 from tools.fuzz.recipes import grown
 
 LOOP_SECONDS = 15
+# A rounded result may be off by this share of itself, and this share of its tensor's largest.
+OF_ITSELF, OF_LARGEST = 1e-5, 1e-5
 
 
-def valid(seed: int) -> None:
+def valid(seed: int) -> str:
     """The kernels, the IR's evaluator and onnxruntime agree."""
-    model, feeds = grown(seed)
+    model, feeds, exact = grown(seed)
     function = onnxjit.compile(model)
     try:
         theirs = peer(model)
     except Exception as error:
         if "ShapeInferenceError" in str(error):  # under ceil_mode it contradicts its own kernels
-            return
+            return "had no oracle"
         raise
     for feed in feeds:
         want, got = theirs(feed), function(feed)
-        _assert_close(_evaluated(model, feed), want, "the evaluator")
-        _assert_close(listed(got), want, "the kernels")
+        assert_close(_evaluated(model, feed), want, exact, "the evaluator")
+        assert_close(listed(got), want, exact, "the kernels")
+    return "agreed"
 
 
-def damaged_graph(seed: int) -> None:
-    _survives(*damaged(seed, from_standard=False))
+def damaged_graph(seed: int) -> str:
+    return _survives(*damaged(seed, from_standard=False))
 
 
-def damaged_operator(seed: int) -> None:
-    _survives(*damaged(seed, from_standard=True))
+def damaged_operator(seed: int) -> str:
+    return _survives(*damaged(seed, from_standard=True))
 
 
-def damaged_booster(seed: int) -> None:
-    _survives(*boosters.damaged(seed))
+def damaged_booster(seed: int) -> str:
+    return _survives(*boosters.damaged(seed))
 
 
 TRIALS = {
@@ -55,13 +58,21 @@ TRIALS = {
 }
 
 
-def _survives(model: bytes, feed: dict[str, Any]) -> None:
+def _survives(model: bytes, feed: dict[str, Any]) -> str:
     """A clean error or a result. The evaluator raises where a kernel would read out of bounds."""
-    with contextlib.suppress(onnxjit.OnnxJitError), _patience(b"Loop" in model):
-        outputs = listed(onnxjit.compile(model)(feed))
+    with _patience(b"Loop" in model):
+        try:
+            outputs = listed(onnxjit.compile(model)(feed))
+        except onnxjit.OnnxJitError:
+            return "was refused"
         if all(np.size(y) < 1 << 20 for y in outputs if isinstance(y, np.ndarray)):
-            with contextlib.suppress(MemoryError):  # it lays out what kernels only loop over
-                _evaluated(model, feed)
+            # It lays out what kernels only loop over, and keeps checks whose results nothing uses.
+            with contextlib.suppress(MemoryError, onnxjit.InputError):
+                wanted = [y.shape for y in _evaluated(model, feed) if isinstance(y, np.ndarray)]
+                shapes = [y.shape for y in outputs if isinstance(y, np.ndarray)]
+                assert shapes == wanted, "the kernels and the evaluator gave other shapes"
+        return "ran"
+    return "was stopped"
 
 
 @contextlib.contextmanager
@@ -88,8 +99,9 @@ def _evaluated(source: ModelSource, feed: dict[str, Any]) -> list[Any]:
     return graph.evaluate(guard.bind(inputs, {}) or {}, *inputs)
 
 
-def _assert_close(got: Sequence[Any], want: Sequence[Any], who: str) -> None:
-    for ours, theirs in zip(got, want, strict=True):
+def assert_close(got: Sequence[Any], want: Sequence[Any], exact: Sequence[bool], who: str) -> None:
+    """`exact` says which outputs involve no rounding, and so must be equal."""
+    for ours, theirs, is_exact in zip(got, want, exact, strict=True):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), f"{who} gave another type"
-        room = 1e-3 * np.abs(theirs).max(initial=1) if theirs.dtype.kind == "f" else 0
-        assert np.allclose(ours, theirs, 0, room), f"{who} gave other values"
+        room = (0, 0) if is_exact else (OF_ITSELF, OF_LARGEST * np.abs(theirs).max(initial=1))
+        assert np.allclose(ours, theirs, *room), f"{who} gave other values"
