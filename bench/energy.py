@@ -14,6 +14,8 @@ SECONDS = 1.0  # NVML's counter moves only every tenth of a second
 
 
 class Meter(NamedTuple):
+    """A counter of energy, or of whatever stands in for it."""
+
     unit: str
     read: Callable[[], float]  # the use so far
 

@@ -16,6 +16,8 @@ GRAPH, ESTIMATOR, BOOSTER = "model.onnx", "estimator.pickle", "lightgbm.txt"
 
 
 class Setting(NamedTuple):
+    """What an engine is loaded with."""
+
     model: Path  # a folder with the files named above
     cache: Path  # a folder for whatever shortens the next start
     threads: int
@@ -120,6 +122,8 @@ def _treelite(estimator: Any) -> Any:
 
 
 class Engine(NamedTuple):
+    """A way to run models: ours, or a peer's."""
+
     package: str
     load: Callable[[Setting], Call]
     reads_onnx: bool = False  # the others give scores alone, from the library's own thresholds

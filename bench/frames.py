@@ -24,6 +24,8 @@ SINGLES = 50  # rows that take turns, so that no branch is learnt
 
 
 class Job(NamedTuple):
+    """An estimator to fit and time."""
+
     name: str
     make: Callable[[int], Any]  # from the number of trees to an estimator
     categories: str  # the type of those columns in its frames

@@ -26,6 +26,8 @@ from onnxjit.cli.timing import Engine, seconds_per_call
 
 
 class Job(NamedTuple):
+    """A model, with the batches at which it is timed."""
+
     name: str
     build: Callable[[], onnx.ModelProto]
     row: tuple[int, ...]
@@ -60,7 +62,7 @@ def jobs(small: bool = False) -> list[Job]:
 
 
 class Wrong(Exception):
-    pass
+    """A result differs from the oracle's."""
 
 
 class Card:
@@ -98,6 +100,8 @@ class Card:
 
 
 class SimulatedCard(Card):
+    """Checks results where there is no GPU to time them on."""
+
     place = "cpu"
 
     def name(self) -> str:

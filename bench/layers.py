@@ -18,6 +18,8 @@ class Flow(NamedTuple):
 
 
 class Network:
+    """An ONNX graph with random weights, built a layer at a time."""
+
     def __init__(self, shape: Sequence[int | str], width: int) -> None:
         self._port = helper.make_tensor_value_info("X", onnx.TensorProto.FLOAT, shape)
         self._graph = onnx.GraphProto(name="network")

@@ -8,6 +8,8 @@ from typing import Protocol, TypeVar
 
 
 class Named(Protocol):
+    """Anything that a command line can pick by name."""
+
     @property
     def name(self) -> str: ...
 

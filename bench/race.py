@@ -21,6 +21,8 @@ from onnxjit.cli.timing import SETTLE_SECONDS
 
 
 class Effort(NamedTuple):
+    """How long and how often to time."""
+
     turns: int
     turn_seconds: float
     patience: float  # seconds that a peer may take to compile a model
@@ -31,6 +33,8 @@ FULL, QUICK = Effort(9, 0.08, 150, True), Effort(3, 0.03, 6, False)
 
 
 class Race:
+    """Checks and times every engine on one workload, in turns."""
+
     def __init__(
         self, workload: Workload, effort: Effort, results: Results, tick: Callable[[str], Any]
     ) -> None:

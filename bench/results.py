@@ -12,6 +12,8 @@ from bench.engines import SUBJECT
 
 @dataclass
 class Latency:
+    """The times of one engine's calls."""
+
     median: float
     p99: float
     calls: int
@@ -39,6 +41,8 @@ class Row:
 
 @dataclass
 class Start:
+    """How long an engine takes to give its first answer, and its memory."""
+
     model: str
     engine: str
     cold: float
@@ -48,6 +52,8 @@ class Start:
 
 @dataclass
 class Absence:
+    """Why an engine has no figures for a model."""
+
     model: str
     engine: str
     reason: str
@@ -55,6 +61,8 @@ class Absence:
 
 @dataclass
 class Results:
+    """All the figures of one run."""
+
     machine: str
     threads: int
     peak_flops: float  # a second, on those threads

@@ -28,6 +28,8 @@ WORDS = 5000
 
 
 class Trained(NamedTuple):
+    """A fitted estimator and its ONNX graph."""
+
     graph: onnx.ModelProto
     estimator: Any
 

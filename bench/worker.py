@@ -31,6 +31,8 @@ class Absent(Exception):
 
 
 class Worker:
+    """A child process that holds one engine."""
+
     def __init__(self, engine: str, setting: Setting, x: Any, patience: float) -> None:
         """Loads the model and calls it once, or gives up after `patience` seconds."""
         own = OWN_ENVIRONMENTS / ENGINES[engine].package / "bin" / "python"
@@ -73,6 +75,8 @@ class Worker:
 
 
 class Service:
+    """What a worker does on request."""
+
     def answer(self, method: str, arguments: Sequence[Any]) -> tuple[Any, str | None]:
         """A method's result, or why there is none."""
         try:

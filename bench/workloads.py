@@ -24,6 +24,8 @@ Draw = Callable[[int, np.random.Generator], NDArray[Any]]
 
 @dataclass(frozen=True)
 class Workload:
+    """A model to time, and how to draw its inputs."""
+
     name: str
     build: Callable[[], onnx.ModelProto | tabular.Trained]
     peers: tuple[str, ...]  # besides onnxruntime

@@ -52,7 +52,7 @@ BATCH = 64  # images whose maps stay in the caches
 
 
 class BadFile(Exception):
-    pass
+    """A data file is not what its name says."""
 
 
 def build(folder: Path) -> onnx.ModelProto:

@@ -23,6 +23,8 @@ _TRIAL = '<opset_import: ["" : 13]> trial (float x) => (float x) {}'
 
 
 class _Prepared(BackendRep):
+    """A compiled model, as onnx's test runner calls it."""
+
     def __init__(self, function: Function) -> None:
         self._function = function
 

@@ -1,6 +1,12 @@
 """The errors that onnxjit raises. Each names the file, node or input, and what to do."""
 
-from onnxjit.support.terminal import printable
+
+def printable(line: object) -> str:
+    """The line, with each character that does not print spelled as `repr` would spell it.
+
+    Text from a model goes through this, since a terminal obeys control characters.
+    """
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(line))
 
 
 class OnnxJitError(Exception):

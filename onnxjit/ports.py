@@ -29,6 +29,8 @@ class Port:
 
 @dataclass(frozen=True)
 class Metadata:
+    """What an ONNX file says about itself."""
+
     producer_name: str
     producer_version: str
     ir_version: int

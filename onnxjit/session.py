@@ -26,6 +26,8 @@ class SessionOptions:
 
 @dataclass(frozen=True)
 class NodeArg:
+    """An input or output, as the model declares it."""
+
     name: str
     type: str
     shape: list[int | str | None]
@@ -33,6 +35,8 @@ class NodeArg:
 
 @dataclass(frozen=True)
 class ModelMetadata:
+    """What `get_modelmeta` gives."""
+
     producer_name: str
     graph_name: str
     domain: str
@@ -42,6 +46,8 @@ class ModelMetadata:
 
 
 class InferenceSession:
+    """A compiled model with onnxruntime's methods."""
+
     def __init__(
         self,
         path_or_bytes: ModelSource,

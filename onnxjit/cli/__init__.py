@@ -10,8 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from onnxjit.cli import bench, cache, convert, inspect, run
-from onnxjit.errors import OnnxJitError
-from onnxjit.support.terminal import printable
+from onnxjit.errors import OnnxJitError, printable
 from onnxjit.version import __version__
 
 COMMANDS = {"inspect": inspect, "run": run, "convert": convert, "bench": bench, "cache": cache}

@@ -17,14 +17,13 @@ from onnxjit.cli.common import add_compile_arguments, compile_options, names, po
 from onnxjit.cli.inputs import add_table_arguments, fixed_rows, open_reader
 from onnxjit.cli.timing import Engine, seconds_per_call
 from onnxjit.compiler import compile
-from onnxjit.errors import InputError
+from onnxjit.errors import InputError, printable
 from onnxjit.frontend.load import read_proto
 from onnxjit.function.callable import Function
 from onnxjit.ir.types import STRING, Array
 from onnxjit.ports import Port
 from onnxjit.runtime import binding
 from onnxjit.support.resources import available_cores
-from onnxjit.support.terminal import printable
 from onnxjit.tables.files.batches import Reader
 
 Feed = dict[str, Array]

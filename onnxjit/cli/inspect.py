@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from onnxjit.cli.common import add_compile_arguments, compile_options
 from onnxjit.compiler import Options, build
+from onnxjit.errors import printable
 from onnxjit.frontend import registry
 from onnxjit.frontend.boxes import boxes
 from onnxjit.frontend.load import load
@@ -16,7 +17,6 @@ from onnxjit.ir.sizes import show
 from onnxjit.packages import load_package
 from onnxjit.packages.contents import is_package, loading, read_contents
 from onnxjit.support.drawing import draw
-from onnxjit.support.terminal import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

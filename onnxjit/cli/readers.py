@@ -16,6 +16,8 @@ IMAGES = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".we
 
 
 class ImageReader(Reader):
+    """An image file or a folder of them, one for each row."""
+
     def __init__(self, path: Path) -> None:
         files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
         self._files = [file for file in files if file.suffix.lower() in IMAGES]
@@ -40,6 +42,8 @@ def is_array(path: Path) -> bool:
 
 
 class ArrayReader(Reader):
+    """The rows of a .npy file."""
+
     def __init__(self, path: Path, model: Function) -> None:
         self._path, array = path, self._mapped(path)
         shape = model.inputs[0].shape if model.inputs else None

@@ -15,7 +15,7 @@ from onnxjit.errors import InputError
 from onnxjit.ir.types import STRING, is_narrow, wide
 from onnxjit.scores import Scores
 
-# For each batch: the kept columns, and the results.
+# The kept columns and the results of each batch.
 Parts: TypeAlias = Iterable[tuple[Any, Mapping[str, Any]]]
 
 MAX_COLUMNS = 16_384

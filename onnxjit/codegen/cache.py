@@ -18,6 +18,8 @@ _room: dict[Path, int] = {}  # what this process may write before it measures th
 
 
 class Entry(NamedTuple):
+    """A file in the cache."""
+
     used: float
     size: int
     path: Path

@@ -20,6 +20,8 @@ from onnxjit.ir.types import Array
 
 
 class WalkTables(NamedTuple):
+    """A forest's nodes, laid out for walks without branches."""
+
     nodes: Array  # [slots, 2]; the roots come first, in the order asked for
     bits: int
     feature: Array  # of each column from 1 on

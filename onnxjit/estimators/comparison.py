@@ -15,13 +15,16 @@ from onnxjit.importers.model import Imported, Model
 from onnxjit.ir.types import FLOAT32, Array
 from onnxjit.runtime.outputs import listed
 
-# Of a value plus the usual size in its column. A row in the wrong leaf is off by far more.
+# An answer may be off by this share of itself plus the usual size in its column.
+# A row in the wrong leaf is off by far more.
 TOLERANCE, FLOAT32_TOLERANCE = 1e-6, 1e-4
 MAX_REFUSALS = 12  # rows that the estimator is asked to refuse, each in a call of its own
 MAX_ATTEMPTS = 40  # calls in search of the rows that the estimator takes
 
 
 class Comparison:
+    """Proves a compiled function against the estimator that it came from."""
+
     def __init__(
         self, estimator: Any, model: Model, imported: Imported, function: Function
     ) -> None:

@@ -15,8 +15,7 @@ from onnxjit.frontend.load import NEWEST_OPSETS
 from onnxjit.frontend.model import OnnxNode
 from onnxjit.frontend.protos import canonical
 from onnxjit.frontend.registry import OPERATORS, Operator
-from onnxjit.frontend.tensor import Tensor
-from onnxjit.frontend.tracer import Tracer
+from onnxjit.frontend.tensor import Tensor, Tracer
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Value, symbols
 from onnxjit.ir.host.custom import DEFINITIONS, Custom, call, check_count, native

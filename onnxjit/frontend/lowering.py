@@ -21,8 +21,7 @@ from onnxjit.frontend import registry, schemas
 from onnxjit.frontend.inline import inline
 from onnxjit.frontend.model import OnnxGraph, OnnxNode, free_names
 from onnxjit.frontend.shape_env import NeedsCall, ShapeEnv
-from onnxjit.frontend.tensor import Tensor
-from onnxjit.frontend.tracer import Tracer
+from onnxjit.frontend.tensor import Tensor, Tracer
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Graph, Literal, Value, symbols
 from onnxjit.ir.guard import Variant

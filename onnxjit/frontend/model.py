@@ -34,6 +34,8 @@ class Declaration:
 
 @dataclass(frozen=True, eq=False)
 class OnnxNode:
+    """A node, with its attributes as Python values."""
+
     name: str  # or that of its first output
     domain: str
     op_type: str
@@ -67,6 +69,8 @@ class OnnxNode:
 
 @dataclass(frozen=True, eq=False)
 class OnnxGraph:
+    """A graph or a subgraph, with its nodes in an order that can run."""
+
     inputs: tuple[Declaration, ...]  # without those that have an initializer
     constants: Mapping[str, Constant]
     nodes: tuple[OnnxNode, ...]
@@ -81,6 +85,8 @@ class OnnxGraph:
 
 @dataclass(frozen=True)
 class Model:
+    """A model that has been read and checked."""
+
     name: str  # how errors refer to it
     graph: OnnxGraph
     metadata: Metadata

@@ -9,8 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from onnxjit.frontend.shape_env import ShapeEnv
-from onnxjit.frontend.tensor import Tensor, extents
-from onnxjit.frontend.tracer import Tracer
+from onnxjit.frontend.tensor import Tensor, Tracer, extents
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Constant, Graph, Literal, Value
 from onnxjit.ir.guard import at_least

@@ -11,14 +11,15 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from onnxjit.errors import UnsupportedError
 from onnxjit.frontend import schemas
 from onnxjit.frontend.model import OnnxGraph, OnnxNode, nested
-from onnxjit.frontend.tensor import Tensor
-from onnxjit.frontend.tracer import Tracer
+from onnxjit.frontend.tensor import Tensor, Tracer
 from onnxjit.ir.types import DTYPES, DType, Mismatch, TensorType, is_narrow, wide
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
 
 
 class Operator(NamedTuple):
+    """How one version of an operator is lowered."""
+
     definition: Callable[..., Any]
     raw: bool  # it takes containers and narrow types as they are
     runs: str  # where, for the manual

@@ -17,6 +17,8 @@ from onnxjit.ir.types import Mismatch, TensorType, Type
 
 
 class Schema(NamedTuple):
+    """What the standard says of an operator's attributes, inputs and outputs."""
+
     required: list[int]  # the positions of inputs
     defaults: dict[str, Any]
     inputs: list[str]  # each one's type variable; the last may repeat

@@ -25,6 +25,8 @@ class NeedsCall(Exception):
 
 
 class ShapeEnv:
+    """What is known of symbolic sizes, and the guard that records what was assumed."""
+
     def __init__(
         self,
         serials: Iterator[int],

@@ -19,6 +19,8 @@ _MIN_BYTES = 1 << 10  # of an initializer that is worth moving out
 
 
 class Stored(NamedTuple):
+    """An ONNX file, and the tensors that are external to it."""
+
     file: bytes
     external: Mapping[str, Array]  # by `location`
 

@@ -15,6 +15,8 @@ _Owner: TypeAlias = onnx.ModelProto | onnx.FunctionProto
 
 
 class _Extent(NamedTuple):
+    """How large a graph is once its functions are inlined."""
+
     nodes: int = 0
     depth: int = 0
     loops: int = 0

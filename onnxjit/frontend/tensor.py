@@ -3,28 +3,68 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from onnxjit.frontend import formats
-from onnxjit.frontend.shape_env import ShapeEnv
-from onnxjit.ir import builder, expr, sizes
+from onnxjit.frontend.recorder import Recorder
+from onnxjit.frontend.shape_env import NeedsCall, ShapeEnv
+from onnxjit.ir import builder, expr, folding, sizes
 from onnxjit.ir.expr import Expr
-from onnxjit.ir.graph import Constant, Value
-from onnxjit.ir.guard import equal
+from onnxjit.ir.graph import Constant, Primitive, Value, symbols
+from onnxjit.ir.guard import at_least, equal
+from onnxjit.ir.host import Host, name_of
 from onnxjit.ir.sizes import Shape, Size
 from onnxjit.ir.structure import BindSize
-from onnxjit.ir.types import INT64, Array, DType, Mismatch, is_narrow, wide
+from onnxjit.ir.types import INT64, Array, DType, Mismatch, TensorType, Type, is_narrow, wide
 from onnxjit.ir.views import Reshape
-
-if TYPE_CHECKING:
-    from onnxjit.frontend.tracer import Tracer
 
 Body: TypeAlias = Callable[..., Expr]  # from loop indices to an element
 
 
+class Tracer(Recorder):
+    """A recorder whose operands and results are tensors."""
+
+    def host(
+        self, function: Callable[..., Any], inputs: Sequence[Tensor], kind: Type, **attributes: Any
+    ) -> Tensor:
+        """Calls a host function. A symbol in `kind` that no input has is found from the result."""
+        fresh = tuple(sorted(symbols(Value(kind)) - symbols(*(x.value for x in inputs))))
+        subject = "".join(self.origins[:1])
+        return self.apply(Host(name_of(function), attributes, (kind,), fresh, subject), *inputs)
+
+    def apply(self, op: Primitive, *inputs: Tensor) -> Tensor:
+        (output,) = self.emit(op, *(x.value for x in inputs))
+        return Tensor(self, output)
+
+    def constant(self, array: Any, dtype: DType | None = None) -> Tensor:
+        return Tensor(self, Constant.of(np.asarray(array, dtype)))
+
+    def integers(self, contents: Any) -> Tensor:
+        """A size, or a sequence of sizes, as a tensor."""
+        return Tensor(self, folding.literal(TensorType(INT64, np.shape(contents)), contents))
+
+    def build(self, shape: Iterable[Size], body: Body) -> Tensor:
+        shape = tuple(shape)
+        return Tensor(self, self.map(shape, body(*sizes.axes(len(shape)))))
+
+    def fold(self, shape: Shape, extents: Shape, operation: str, body: Body) -> Tensor:
+        element = body(*sizes.axes(len(shape) + len(extents)))
+        expr.apply(operation, element, element)  # raises if the operation rejects the type
+        return Tensor(self, self.reduce(shape, extents, operation, element))
+
+    def positive_part(self, size: Size, likely: bool = True) -> Size:
+        """`max(size, 0)`. The guard says which, but a size that depends on data is measured."""
+        try:
+            return size if self.env.decide(at_least(size, 0), likely) else 0
+        except NeedsCall:
+            return self.integers(size).measured("size")
+
+
 class Tensor:
+    """A value with NumPy's operators, each of which adds to the graph."""
+
     __array_ufunc__ = None  # so that NumPy leaves `array * tensor` to us
 
     def __init__(self, tracer: Tracer, value: Value) -> None:

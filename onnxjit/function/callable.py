@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from numpy import asarray, ndarray
 
 from onnxjit import tables
-from onnxjit.errors import InputError
+from onnxjit.errors import InputError, printable
 from onnxjit.function import explain
 from onnxjit.function.boxes import boxes
 from onnxjit.ir.sizes import show
@@ -24,7 +24,6 @@ from onnxjit.support import limits
 from onnxjit.support.drawing import Box, draw
 from onnxjit.support.recent import remember
 from onnxjit.support.schema import Schema
-from onnxjit.support.terminal import printable
 
 # A forest can read either type of float in place, with kernels that take seconds to compile.
 # Converting this many elements takes about as long, so those kernels wait until it has been done.
@@ -70,7 +69,7 @@ class Function:
         self._plain: set[type] = set() if schema.encodings or schema.rounds_integers else {ndarray}
         self._plain |= set() if self.columns.is_tabular else {dict, list}
         self._several = outputs_type(tuple(p.name for p in outputs)) if len(outputs) > 1 else None
-        # By the layout of the arguments, for those that have shortcuts.
+        # Runners, by the layout of arguments that have shortcuts.
         self._ready: dict[Hashable, Runner] = {}
         self._by_shape: dict[tuple[Any, ...], Runner] = {}
         self._by_table: dict[tuple[int, ...], Runner] = {}  # by the shape of its first input

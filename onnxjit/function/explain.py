@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from onnxjit.errors import printable
 from onnxjit.ir.graph import Value
 from onnxjit.ir.sizes import show
 from onnxjit.runtime.program import BreakStage, HostStage, LoadedProgram, Variants
 from onnxjit.runtime.stage import KernelStage
-from onnxjit.support.terminal import printable
 
 MAX_ORIGINS = 8  # named for a step that stands for all the rest of a model
 

@@ -32,6 +32,8 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class Features:
+    """The columns that reach a step of a pipeline."""
+
     inputs: Inputs
     columns: Sequence[Column]
     is_sparse: bool = False  # whether the library would hold it so, with its zeros left out

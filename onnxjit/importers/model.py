@@ -27,7 +27,7 @@ class Model:
     is_flat: bool = False  # whether it takes a list of texts
     reads_values: bool = False  # of a categorical of numbers, and not its codes
     rounds_integers: bool = False  # to float32, if a whole matrix is of them
-    # In place of `predict` where it is no step in another, and so may take inputs of its own.
+    # This replaces `predict` for a model that is no step in another, and so has its own inputs.
     predict_alone: Callable[[Features], Prediction] | None = None
     # The library's own result for some rows, by output and None where it has none. Without this,
     # they are those of scikit-learn's methods.
@@ -44,6 +44,8 @@ class Example:
 
 
 class Imported(NamedTuple):
+    """A model written as ONNX, with what a comparison needs to know of it."""
+
     proto: onnx.ModelProto
     sources: Sequence[Source]
     is_approximate: bool  # whether some step rounds otherwise than its library

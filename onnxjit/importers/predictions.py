@@ -13,6 +13,8 @@ from onnxjit.ir.types import INT64, STRING, Array
 
 
 class Output(NamedTuple):
+    """An output of the ONNX graph."""
+
     name: str
     tensor: Tensor
     shape: tuple[int | str | None, ...]
@@ -21,6 +23,8 @@ class Output(NamedTuple):
 
 @dataclass(frozen=True)
 class Regression:
+    """What a regressor or a transformer gives."""
+
     values: Tensor  # [rows, width]
     width: int = 1
     name: str = "variable"
@@ -31,6 +35,8 @@ class Regression:
 
 @dataclass(frozen=True)
 class Classification:
+    """What a classifier gives: a label, and probabilities or margins."""
+
     classes: Array
     choice: Tensor  # [rows], among the classes
     probabilities: Tensor | None  # [rows, classes]

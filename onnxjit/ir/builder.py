@@ -44,6 +44,8 @@ def merged_origins(*nodes: Node) -> tuple[str, ...]:
 
 
 class Builder:
+    """Collects nodes in order."""
+
     def __init__(self, origins: tuple[str, ...] = ()) -> None:
         self.nodes: list[Node] = []
         self.origins = origins

@@ -26,6 +26,8 @@ class Kind(IntEnum):
 
 
 class Part(NamedTuple):
+    """One term of a table's key."""
+
     kind: Kind
     column: int  # among the hashes, or among the numbers
     operand: float = 0
@@ -39,6 +41,8 @@ class Part(NamedTuple):
 
 
 class Table(NamedTuple):
+    """Rows of statistics, each under the hash of some parts."""
+
     parts: tuple[Part, ...]
     keys: Array  # distinct, and in order
     rows: Array  # one for each key, and a last for all others

@@ -40,7 +40,7 @@ Judge = Callable[[guard.Condition], bool]
 
 
 class _NotSymbolic(Exception):
-    pass
+    """A result cannot be written as sizes."""
 
 
 def _proven(condition: guard.Condition) -> bool:

@@ -87,6 +87,8 @@ class Leaves:
 
 
 class Mode(IntEnum):
+    """How a node compares its feature, by ONNX's numbers."""
+
     LEQ = 0
     LT = 1
     GTE = 2
@@ -98,6 +100,8 @@ class Mode(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Comparisons:
+    """The tests of a forest's nodes, as the model states them."""
+
     mode: Array
     threshold: Array
     member_node: Array  # for each member of a set, the node that tests it

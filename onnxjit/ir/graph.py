@@ -23,6 +23,8 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True, eq=False)
 class Value:
+    """An operand or a result. Two values are equal only if they are one object."""
+
     type: Type
 
     @property
@@ -49,6 +51,8 @@ class Literal(Value, ABC):
 
 @dataclass(frozen=True, eq=False)
 class Constant(Literal):
+    """A tensor whose elements are known when compiling."""
+
     array: Array
 
     @staticmethod
@@ -104,6 +108,8 @@ class Primitive(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """A primitive, applied to operands."""
+
     op: Primitive
     inputs: tuple[Value, ...]
     outputs: tuple[Value, ...]

@@ -47,6 +47,8 @@ def at_least(a: Size, b: Size) -> Condition:
 
 @dataclass(frozen=True)
 class Guard:
+    """The types, contents and conditions that a call must have."""
+
     types: tuple[Type, ...]
     elements: Mapping[int, tuple[Symbol, ...]]  # inputs whose elements became symbols
     values: Mapping[int, Array]  # inputs that became constants

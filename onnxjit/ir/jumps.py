@@ -35,7 +35,7 @@ class _Instruction(Primitive):
 
 
 class Label(_Instruction):
-    pass
+    """A place to jump to."""
 
 
 class Move(_Instruction):

@@ -19,6 +19,8 @@ def show(graph: Graph) -> str:
 
 
 class _Printer:
+    """Numbers values as it meets them."""
+
     def __init__(self, numbers: Iterator[int]) -> None:
         self.numbers = numbers
         self.names: dict[Value, str] = {}

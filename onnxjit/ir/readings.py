@@ -16,6 +16,8 @@ from onnxjit.ir.types import Array, DType
 
 
 class Readings(NamedTuple):
+    """The ways in which features are read, and the one that each threshold takes."""
+
     feature: Array  # in order
     nan_key: Array  # the ordinal that stands for NaN
     of_threshold: Array  # the reading that each threshold tests

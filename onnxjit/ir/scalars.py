@@ -17,6 +17,8 @@ from onnxjit.ir.types import BOOL, FLOAT64, INT32, INT64, Array, DType
 
 @dataclass(frozen=True)
 class Scalar:
+    """An operation on single numbers."""
+
     kinds: str  # the NumPy kinds that the last operand may have
     numpy: Callable[..., Any]
     template: str

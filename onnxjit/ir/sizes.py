@@ -35,6 +35,8 @@ class Axis(NamedTuple):
 
 
 class Quotient(NamedTuple):
+    """A division that rounds down."""
+
     top: Size
     bottom: Size
 

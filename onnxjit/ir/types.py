@@ -53,6 +53,8 @@ def dtype_name(dtype: DType) -> str:
 
 @dataclass(frozen=True)
 class TensorType:
+    """An element type and a shape."""
+
     dtype: DType
     shape: Shape
 
@@ -80,6 +82,8 @@ class OpaqueType:
 
 @dataclass(frozen=True)
 class MapType(OpaqueType):
+    """A dict whose values are numbers or strings of one type."""
+
     values: DType
 
 

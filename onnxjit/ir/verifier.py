@@ -13,7 +13,7 @@ from onnxjit.ir.sizes import Axis, Symbol
 
 
 class InvalidGraph(AssertionError):
-    pass
+    """A pass or a definition broke a rule of the IR."""
 
 
 def verify(graph: Graph, outer: Set[Symbol] = frozenset()) -> None:

@@ -16,6 +16,8 @@ from onnxjit.ir.types import Array, TensorType, Type
 
 @dataclass(frozen=True)
 class Reshape(Primitive):
+    """The same elements in another shape."""
+
     shape: Shape
 
     def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
@@ -27,6 +29,8 @@ class Reshape(Primitive):
 
 @dataclass(frozen=True)
 class Concat(Primitive):
+    """Its operands, joined along an axis."""
+
     axis: int
 
     def infer(self, *inputs: TensorType) -> tuple[Type, ...]:

@@ -25,6 +25,8 @@ def is_image_files(rows: Any) -> bool:
 
 @dataclass(frozen=True)
 class Images:
+    """How a package turns image files into its model's input."""
+
     axes: tuple[str, ...]  # in the tensor's order
     height: int
     width: int

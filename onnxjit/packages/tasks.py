@@ -15,16 +15,22 @@ from onnxjit.scores import Scores
 
 
 class Prediction(NamedTuple):
+    """A label that a classifier gives to a row."""
+
     label: Any
     probability: float
 
 
 class ClusterDistance(NamedTuple):
+    """How far a row is from a cluster."""
+
     cluster: int
     distance: float
 
 
 class ClusterProbability(NamedTuple):
+    """How likely a row is to be in a cluster."""
+
     cluster: int
     probability: float
 

@@ -63,6 +63,8 @@ def _mentions(node: Node) -> Iterator[str]:
 
 
 class _Encoder:
+    """Gives each tensor of strings a twin of integer codes."""
+
     def __init__(self, vocabulary: list[str]) -> None:
         self.words = np.array(vocabulary, STRING)
         self.find = Find({word: code for code, word in enumerate(vocabulary)}, len(vocabulary))

@@ -7,8 +7,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from onnxjit.errors import printable
 from onnxjit.ports import Port
-from onnxjit.support.terminal import printable
 
 
 class Outputs(tuple[Any, ...]):

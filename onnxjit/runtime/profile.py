@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from onnxjit.errors import printable
 from onnxjit.ir import sizes
 from onnxjit.ir.sizes import Bindings
 from onnxjit.runtime.program import BreakStage, HostStage, LoadedProgram
 from onnxjit.runtime.stage import KernelStage, LoadedStage
-from onnxjit.support.terminal import printable
 
 CALLS = 5
 

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from onnxjit.support.terminal import printable
+from onnxjit.errors import printable
 
 LONGEST_LINE, MAX_LINES = 80, 12  # in a box
 
@@ -22,6 +22,8 @@ _STYLES = {
 
 
 class Box(NamedTuple):
+    """A node of a drawing. Arrows go from what one writes to what another reads."""
+
     kind: str
     lines: Sequence[str]
     reads: Sequence[Hashable] = ()

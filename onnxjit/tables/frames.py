@@ -61,6 +61,8 @@ class PandasTable(Table):
 
 
 class PolarsTable(Table):
+    """A Polars data frame."""
+
     def __init__(self, frame: Any) -> None:
         self._frame, self.header, self.rows = frame, tuple(frame.columns), frame.height
 
@@ -77,6 +79,8 @@ class PolarsTable(Table):
 
 
 class ArrowTable(Table):
+    """An Arrow table or record batch."""
+
     def __init__(self, table: Any) -> None:
         self._table, self.header, self.rows = table, tuple(table.column_names), table.num_rows
 

@@ -10,9 +10,9 @@ from onnxjit.codegen.cpu.convolutions.winograd import WinogradWriter, patch_side
 from onnxjit.codegen.cpu.forests.counters import counters_launch
 from onnxjit.codegen.cpu.forests.strategies import forest_step
 from onnxjit.codegen.cpu.loops.concat import concat_launches
-from onnxjit.codegen.cpu.loops.rowwise import rowwise_launch
 from onnxjit.codegen.cpu.loops.writer import copy_launch, loop_launch
 from onnxjit.codegen.cpu.products.matmul import matmul_launch
+from onnxjit.codegen.cpu.rowwise import rowwise_launch
 from onnxjit.codegen.cpu.sequential import (
     accumulate_launch,
     indices_launch,

@@ -28,6 +28,8 @@ _COMBINE = {"add": "{} + {}", "max": "max_number({}, {})", "min": "min_number({}
 
 
 class Tables(NamedTuple):
+    """A forest as its GPU kernel reads it."""
+
     nodes: Array
     bits: int
     columns: Array  # each one's feature, and the key of its NaNs
@@ -69,6 +71,8 @@ def forest_launch(node: Node, forest: Forest, setting: Setting) -> Launch:
 
 
 class _ForestWriter:
+    """Writes the kernel that walks a forest's trees."""
+
     def __init__(self, node: Node, forest: Forest, tables: Tables, setting: Setting) -> None:
         self.forest, self.tables, self.x, self.result = forest, tables, node.inputs[0], node.output
         self.source = GpuSource(setting, THREADS)

@@ -122,6 +122,8 @@ def _in_two_rounds(loop: Loop, setting: Setting) -> tuple[Loop, Loop, Value]:
 
 
 class LoopWriter:
+    """Writes a map or a reduction, with a thread or a block for each result."""
+
     def __init__(
         self, source: GpuSource, loop: Loop, view: Callable[[Value], View], targets: Sequence[View]
     ) -> None:

@@ -15,12 +15,16 @@ from onnxjit.ir.sizes import Shape, Size
 
 
 class Element(NamedTuple):
+    """One element of an operand, and the bounds outside which it is zero."""
+
     value: Value
     indices: Shape
     bounds: tuple[tuple[Size, Size], ...] = ()  # it is 0 unless each index is below its limit
 
 
 class Matrices(ABC):
+    """A product's operands and result, seen as batches of matrices."""
+
     batches: Size
     rows: Size
     depth: Size
@@ -43,6 +47,8 @@ class Matrices(ABC):
 
 
 class PlainMatrices(Matrices):
+    """The matrices of a MatMul."""
+
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         # Against one matrix, all the leading axes are rows.

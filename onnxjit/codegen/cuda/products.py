@@ -64,6 +64,8 @@ def tiled(
 
 
 class _TileWriter:
+    """Writes a product that goes through shared memory, a tile for each block."""
+
     def __init__(self, m: Matrices, tiling: Tiling, shares: Size, setting: Setting) -> None:
         self.m, self.tiling, self.shares = m, tiling, shares
         self.source = source = GpuSource(setting, tiling.threads)

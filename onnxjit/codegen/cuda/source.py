@@ -53,6 +53,8 @@ class Setting:
 
 
 class Launch(NamedTuple):
+    """A GPU kernel with its arguments and its grid."""
+
     kernel: Kernel
     arguments: tuple[Argument, ...]
     strategy: str
@@ -62,6 +64,8 @@ class Launch(NamedTuple):
 
 
 class GpuSource(Source):
+    """The text of a kernel, with what is known of its counters' ranges."""
+
     def __init__(self, setting: Setting, threads: int) -> None:
         super().__init__("onnxjit.codegen.cuda.vocabulary", setting.places)
         self.setting, self.threads, self.number = setting, threads, setting.number

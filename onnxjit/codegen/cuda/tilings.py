@@ -10,6 +10,8 @@ from onnxjit.ir.types import FLOAT32, DType
 
 
 class Tiling(NamedTuple):
+    """The part of a product that a block takes, and the part of that for a thread."""
+
     rows: int  # of a block
     columns: int
     depth: int  # terms in shared memory at a time
@@ -22,10 +24,10 @@ class Tiling(NamedTuple):
 
 
 SMALL = [Tiling(64, 64, 16, 4, 4), Tiling(32, 32, 16, 4, 4)]
-# With 128 threads, two blocks fit a processor whatever registers they take, so none need spill.
+# Large tilings have 128 threads, so two blocks fit a processor and no register need spill.
 LARGE = [Tiling(128, 128, 8, 16, 8), Tiling(128, 64, 8, 8, 8), Tiling(128, 32, 16, 8, 4)]
 
-# In a processor's cycles. They are estimates from the H100's data sheet, and not yet measured.
+# The cost model counts a processor's cycles. Its constants come from the H100's data sheet.
 MULTIPLIERS, WAIT, LAUNCH, BYTES_A_CYCLE = 128, 500, 4000, 16
 
 

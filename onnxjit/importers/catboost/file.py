@@ -36,6 +36,8 @@ class Projection(NamedTuple):
 
 
 class Statistic(IntEnum):
+    """What a counter holds for a category, by CatBoost's numbers."""
+
     BORDERS = 0
     BUCKETS = 1
     BINARIZED_TARGET_MEAN = 2

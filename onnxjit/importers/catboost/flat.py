@@ -16,6 +16,8 @@ MAX_REREADS = 16
 
 
 class Buffer:
+    """The bytes of a FlatBuffers file."""
+
     def __init__(self, contents: memoryview) -> None:
         self.contents, self._allowance = contents, MAX_REREADS * len(contents)
 

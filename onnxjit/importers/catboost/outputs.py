@@ -26,6 +26,8 @@ _USUAL = {"Poisson": EXPONENT, "Tweedie": EXPONENT, "RMSEWithUncertainty": UNCER
 
 
 class Classes(NamedTuple):
+    """A classifier's labels, and which of them it learnt."""
+
     labels: Array
     learnt: Array  # the class of each margin, since some may have had no rows in training
 

@@ -12,6 +12,8 @@ from onnxjit.ir.types import Array
 
 
 class Section(dict[str, str]):
+    """Lines of `key=value`: the header, or one tree."""
+
     def __init__(self, text: str) -> None:
         super().__init__(line.partition("=")[::2] for line in text.split("\n"))
 
@@ -23,6 +25,8 @@ class Section(dict[str, str]):
 
 
 class File(NamedTuple):
+    """A LightGBM model's text, in parts."""
+
     header: Section
     trees: list[Section]
     declared_categorical: list[int]

@@ -20,6 +20,8 @@ MAX_WIDTH = 1 << 20
 
 
 class File(NamedTuple):
+    """The parts of an XGBoost model that predictions depend on."""
+
     version: tuple[int, ...]
     width: int
     names: list[str]

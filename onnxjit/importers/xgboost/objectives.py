@@ -39,7 +39,7 @@ _LINKS = {
     **dict.fromkeys(["multi:softmax", "multi:softprob"], Link(predictions.softmax)),
     "binary:hinge": Link(lambda margins: (margins > 0).cast(FLOAT32)),
 }
-# Those with which a model that does not say what it is counts as a classifier.
+# These objectives make a classifier of a model that does not say what it is.
 CLASSIFIERS = "binary:logistic", "binary:logitraw", "multi:softmax", "multi:softprob"
 
 

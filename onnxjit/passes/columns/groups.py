@@ -221,7 +221,7 @@ def regrouped(groups: Iterable[Group]) -> Table:
 
 
 class _NotByColumns(Exception):
-    pass
+    """A node's columns cannot be followed one by one."""
 
 
 class _Read(NamedTuple):

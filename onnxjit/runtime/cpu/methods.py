@@ -17,6 +17,8 @@ _keep = ctypes.PYFUNCTYPE(None, py_object)(("Py_IncRef", ctypes.pythonapi))
 
 
 class _Definition(ctypes.Structure):
+    """CPython's PyMethodDef."""
+
     _fields_ = ("name", c_char_p), ("code", c_void_p), ("flags", c_int), ("doc", c_char_p)
 
 

@@ -29,7 +29,7 @@ class Selection:
     def __init__(self, columns: Columns, picked: Sequence[str], kept: Sequence[str]) -> None:
         self._columns, self._picked, self._kept = columns, picked, kept
         encodings = columns.schema.encodings.values()
-        # Those that the model's table turns into codes, and so its graph does not hold.
+        # Categories that the schema turns into codes, which the graph therefore does not hold.
         self.categories = {x for own in encodings for x in own.categories or () if type(x) is str}
         self.takes_text = bool(self.categories) or any(p.dtype == STRING for p in columns.ports)
 

@@ -18,6 +18,8 @@ Label = str | int  # a letter, or the place of an ellipsis's axis counted from i
 
 
 class _Term(NamedTuple):
+    """An operand, with a label for each axis."""
+
     tensor: Tensor
     labels: list[Label]
 

@@ -10,8 +10,7 @@ from onnxjit.frontend.ops.arithmetic.scans import running
 from onnxjit.frontend.ops.tensors.indexing import row
 from onnxjit.frontend.protos import element_type
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.tensor import Tensor, elementwise
-from onnxjit.frontend.tracer import Tracer
+from onnxjit.frontend.tensor import Tensor, Tracer, elementwise
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, const, index, where
 from onnxjit.ir.host.arrays import RandomKey

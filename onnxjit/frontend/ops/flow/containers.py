@@ -14,8 +14,7 @@ from onnxjit.frontend.lowering import Subgraph, nothing
 from onnxjit.frontend.ops.tensors import shapes
 from onnxjit.frontend.regions import repeat
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.tensor import Tensor
-from onnxjit.frontend.tracer import Tracer
+from onnxjit.frontend.tensor import Tensor, Tracer
 from onnxjit.ir.host import sequences
 from onnxjit.ir.types import (
     INT64,

@@ -23,6 +23,8 @@ _TWICE_FLOAT4 = 0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12
 
 @dataclass(frozen=True)
 class Block:
+    """The bytes of one block of packed weights."""
+
     data: Tensor
     start: Size
 

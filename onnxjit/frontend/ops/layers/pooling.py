@@ -6,8 +6,10 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from onnxjit.frontend.ops.layers.windows import auto_pad, windows
-from onnxjit.frontend.ops.tensors.indexing import flat
+from onnxjit.frontend.ops.layers.windows import auto_pad, declared_windows, windows
+from onnxjit.frontend.ops.tensors.indexing import checked, flat
+from onnxjit.frontend.ops.tensors.scattering import scatter
+from onnxjit.frontend.ops.tensors.shapes import new_shape
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, combine
 from onnxjit.ir import scalars, sizes
@@ -151,3 +153,19 @@ def _reduce(x: Tensor, sliding: dict[int, Window], operation: str, element: Elem
         sliding[n].outputs(size) if n in sliding else size for n, size in enumerate(x.shape)
     )
     return x.tracer.fold(shape, tuple(window.taps for window in sliding.values()), operation, body)
+
+
+@operator("MaxUnpool", since=9)
+def max_unpool(
+    x: Tensor, indices: Tensor, shape: Tensor | None = None, **attributes: Any
+) -> Tensor:
+    indices.require_shape(x.shape, "indices")
+    sliding = zip(
+        declared_windows(x, attributes.get("kernel_shape", []), attributes),
+        x.shape[2:],
+        strict=True,
+    )
+    inferred = [(size - 1) * v.stride + v.taps - v.before - v.after for v, size in sliding]
+    whole = new_shape(shape or x.tracer.integers([*x.shape[:2], *inferred]))
+    zeros = x.tracer.constant(0, x.dtype).expand(whole)
+    return scatter(zeros, len(whole), checked(indices, zeros.size), x)

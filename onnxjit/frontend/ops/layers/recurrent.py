@@ -41,6 +41,8 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], dict[str, float]]] = {
 
 
 class Direction(NamedTuple):
+    """One way through a sequence, with its activations and bias."""
+
     number: int
     functions: list[Function]
     bias: Tensor  # the recurrent one

@@ -18,7 +18,7 @@ from onnxjit.ir.types import FLOAT32, FLOAT64, STRING, Array, Mismatch
 
 Choice = TypeVar("Choice")
 
-# In the order of TreeEnsemble's numeric codes.
+# These names are in the order of TreeEnsemble's numeric codes.
 _AGGREGATES = {"AVERAGE": "add", "SUM": "add", "MIN": "min", "MAX": "max"}
 _TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"]
 

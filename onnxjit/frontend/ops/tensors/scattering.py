@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from onnxjit.frontend.ops.layers.windows import declared_windows
 from onnxjit.frontend.ops.tensors.indexing import checked, checked_along, column, flat
-from onnxjit.frontend.ops.tensors.shapes import new_shape
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Body, Tensor, elementwise
 from onnxjit.ir import sizes
@@ -107,19 +103,3 @@ def tensor_scatter(
         update.shape[: axis + 1], lambda *at: flat([*at[:-1], safe[at[0], at[-1]]], leading)
     )
     return scatter(cache, axis + 1, rows, update)
-
-
-@operator("MaxUnpool", since=9)
-def max_unpool(
-    x: Tensor, indices: Tensor, shape: Tensor | None = None, **attributes: Any
-) -> Tensor:
-    indices.require_shape(x.shape, "indices")
-    sliding = zip(
-        declared_windows(x, attributes.get("kernel_shape", []), attributes),
-        x.shape[2:],
-        strict=True,
-    )
-    inferred = [(size - 1) * v.stride + v.taps - v.before - v.after for v, size in sliding]
-    whole = new_shape(shape or x.tracer.integers([*x.shape[:2], *inferred]))
-    zeros = x.tracer.constant(0, x.dtype).expand(whole)
-    return scatter(zeros, len(whole), checked(indices, zeros.size), x)

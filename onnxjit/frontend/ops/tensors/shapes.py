@@ -6,8 +6,7 @@ import itertools
 from collections import Counter
 
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.tensor import Integers, Tensor, extents, numbers
-from onnxjit.frontend.tracer import Tracer
+from onnxjit.frontend.tensor import Integers, Tensor, Tracer, extents, numbers
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, index, where
 from onnxjit.ir.guard import at_least, equal

@@ -4,27 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
-
-import numpy as np
 
 from onnxjit.errors import UnsupportedError
 from onnxjit.frontend.shape_env import NeedsCall, ShapeEnv
-from onnxjit.frontend.tensor import Body, Tensor
-from onnxjit.ir import builder, expr, folding, sizes
-from onnxjit.ir.graph import Constant, Literal, Node, Primitive, Value, symbols
-from onnxjit.ir.guard import at_least, equal
-from onnxjit.ir.host import Host, name_of
+from onnxjit.ir import builder, folding, sizes
+from onnxjit.ir.graph import Constant, Literal, Node, Primitive, Value
+from onnxjit.ir.guard import equal
 from onnxjit.ir.loops import Reduce
 from onnxjit.ir.sizes import Shape, Size
-from onnxjit.ir.types import INT64, DType, Mismatch, TensorType, Type
+from onnxjit.ir.types import Mismatch, TensorType
 from onnxjit.support import limits
 
 _EAGER_FOLD = 256  # elements; enough for the shapes and axes that later operators ask for
 
 
-class Tracer(builder.Builder):
+class Recorder(builder.Builder):
+    """Collects the nodes that definitions emit, and folds those that it can."""
+
     def __init__(self, env: ShapeEnv, strict: bool) -> None:
         super().__init__()
         self.env, self.strict = env, strict
@@ -61,41 +57,6 @@ class Tracer(builder.Builder):
                     folded = folding.fold(node.reading(self._settled), _EAGER_FOLD, self.env.guess)
                 self._settled[waiting[-1]] = folded or waiting[-1]
         return self._settled.get(value, value)
-
-    def host(
-        self, function: Callable[..., Any], inputs: Sequence[Tensor], kind: Type, **attributes: Any
-    ) -> Tensor:
-        """Calls a host function. A symbol in `kind` that no input has is found from the result."""
-        fresh = tuple(sorted(symbols(Value(kind)) - symbols(*(x.value for x in inputs))))
-        subject = "".join(self.origins[:1])
-        return self.apply(Host(name_of(function), attributes, (kind,), fresh, subject), *inputs)
-
-    def apply(self, op: Primitive, *inputs: Tensor) -> Tensor:
-        (output,) = self.emit(op, *(x.value for x in inputs))
-        return Tensor(self, output)
-
-    def constant(self, array: Any, dtype: DType | None = None) -> Tensor:
-        return Tensor(self, Constant.of(np.asarray(array, dtype)))
-
-    def integers(self, contents: Any) -> Tensor:
-        """A size, or a sequence of sizes, as a tensor."""
-        return Tensor(self, folding.literal(TensorType(INT64, np.shape(contents)), contents))
-
-    def build(self, shape: Iterable[Size], body: Body) -> Tensor:
-        shape = tuple(shape)
-        return Tensor(self, self.map(shape, body(*sizes.axes(len(shape)))))
-
-    def fold(self, shape: Shape, extents: Shape, operation: str, body: Body) -> Tensor:
-        element = body(*sizes.axes(len(shape) + len(extents)))
-        expr.apply(operation, element, element)  # raises if the operation rejects the type
-        return Tensor(self, self.reduce(shape, extents, operation, element))
-
-    def positive_part(self, size: Size, likely: bool = True) -> Size:
-        """`max(size, 0)`. The guard says which, but a size that depends on data is measured."""
-        try:
-            return size if self.env.decide(at_least(size, 0), likely) else 0
-        except NeedsCall:
-            return self.integers(size).measured("size")
 
     def broadcast(self, *shapes: Shape) -> Shape:
         result: list[Size] = [1] * max(map(len, shapes))
