@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from onnxjit.codegen.cpu.loops.concat import concat_launches
-from tests.support.launches import run_launches
+from tests.support.launches import run_launches, setting
 from tests.support.models import assert_matches_peer, normal, optimized, parse
 from tests.support.tables import Pipeline, kernel_count
 
@@ -12,7 +12,7 @@ def test_columns_are_joined_in_one_step(count, rows):
     p = Pipeline(rows)
     p.join(*(p.number() for _ in range(count)))
     (node,) = optimized(p.model()).nodes
-    (launch,) = concat_launches(node, {})
+    (launch,) = concat_launches(node, setting())
     np.testing.assert_array_equal(run_launches(node, [launch], *p.inputs)[0], np.hstack(p.inputs))
 
 
