@@ -12,7 +12,7 @@ import llvmlite.binding as llvm
 
 from onnxjit.codegen import cache
 from onnxjit.codegen.cache_key import cache_key
-from onnxjit.codegen.cpu import jit
+from onnxjit.codegen.cpu.tracing.entry import kernel_module
 from onnxjit.codegen.numba_core import in_session
 from onnxjit.executable.code import Kernel, ObjectCode
 from onnxjit.executable.target import Target
@@ -33,7 +33,10 @@ def object_code(kernel: Kernel, target: Target, use_cache: bool = True) -> Objec
 
 
 def _compiled(kernel: Kernel, target: Target, symbol: str) -> bytes:
-    machine, module = _machine(target), llvm.parse_assembly(str(jit.lower(kernel, target, symbol)))
+    machine, module = (
+        _machine(target),
+        llvm.parse_assembly(str(kernel_module(kernel, target, symbol))),
+    )
     for item in (*module.functions, *module.global_variables):
         if not item.is_declaration and item.name != symbol:
             item.linkage = "internal"

@@ -83,12 +83,14 @@ def _safe_divisor(b: Reg) -> Reg:
     return (b.compare("==", 0) | (b.compare("==", -1) & (b < 0))).select(1, b)
 
 
-@lanewise
-def quotient(a: Reg, b: Reg) -> Reg:
+def truncated_quotient(a: Reg, b: Reg) -> Reg:
     if a.dtype.kind == "u":
         return b.compare("==", 0).select(0, a.instruction("udiv", _safe_divisor(b)))
     whole = b.compare("==", -1).select(-a, a.instruction("sdiv", _safe_divisor(b)))
     return b.compare("==", 0).select(0, whole)
+
+
+quotient = lanewise(truncated_quotient)
 
 
 def integer_remainder(a: Reg, b: Reg) -> Reg:

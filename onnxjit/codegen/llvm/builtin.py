@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model
 
@@ -17,6 +18,8 @@ from onnxjit.ir.types import DType
 
 Emit: TypeAlias = Callable[..., Any]
 Typed: TypeAlias = tuple[Any, Emit]  # the result's numba type, and what emits its code
+
+TYPERS: dict[Any, Callable[..., Typed | None]] = {}  # of each builtin function and operator
 
 
 class Vector(types.Type):
@@ -35,6 +38,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, llvm_type(vector.element, vector.lanes))
 
 
+@functools.lru_cache(1 << 12)
 def element(kind: Any) -> DType:
     """The NumPy type of a number, of a vector's lanes, or of what a pointer points to."""
     if isinstance(kind, Vector):
@@ -46,8 +50,20 @@ def lanes_of(kind: Any) -> int | None:
     return kind.lanes if isinstance(kind, Vector) else None
 
 
+@functools.cache
 def numeric(dtype: DType, lanes: int | None = None) -> Any:
     return Vector(dtype, lanes) if lanes else numba.from_dtype(dtype)
+
+
+def wrapped(builder: ir.IRBuilder, kind: Any, value: ir.Value) -> Any:
+    """A value as an emitter takes it."""
+    if isinstance(kind, Vector | types.Number | types.Boolean):
+        return Reg(builder, value, element(kind))
+    if isinstance(kind, types.CPointer):
+        return Pointer(builder, value, element(kind))
+    if isinstance(kind, types.BaseTuple):
+        return [wrapped(builder, x, builder.extract_value(value, n)) for n, x in enumerate(kind)]
+    return value
 
 
 def builtin(typer: Callable[..., Typed | None], key: Any = None) -> Any:
@@ -58,23 +74,17 @@ def builtin(typer: Callable[..., Typed | None], key: Any = None) -> Any:
     arguments, it gets the builder.
     """
     key = key or typer
+    TYPERS[key] = typer
 
     def result_type(*arguments: Any) -> Any:
         typed = typer(*arguments)
         return typed and typed[0]
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def wrap(kind: Any, value: Any) -> Any:
-            if isinstance(kind, types.CPointer):
-                return Pointer(builder, value, element(kind))
-            if isinstance(kind, types.BaseTuple):
-                return [wrap(own, builder.extract_value(value, n)) for n, own in enumerate(kind)]
-            is_number = isinstance(kind, Vector | types.Number | types.Boolean)
-            return Reg(builder, value, element(kind)) if is_number else value
-
         typed = typer(*signature.args)
         assert typed is not None
-        result = typed[1](*map(wrap, signature.args, values)) if values else typed[1](builder)
+        arguments = [wrapped(builder, *pair) for pair in zip(signature.args, values, strict=True)]
+        result = typed[1](*arguments or [builder])
         if result is None:
             return context.get_dummy_value()
         return result.value if isinstance(result, Reg | Pointer) else result

@@ -34,10 +34,10 @@ def direct_launch(node: Node, setting: Setting) -> Launch:
     source = CpuSource(setting)
     writer = DirectWriter(node, source, source.view, source.view(node.output, "y"))
     blocking = Blocking(writer.tile, writer.rows, writer.panels)
-    source.line("listed = 0, 0")
+    source.line("listed_low = listed_high = 0")
     with blocking.loop(source):
-        with source.block("if low != listed[0] or high > listed[1]"):
-            source.line("listed = low, high")
+        with source.block("if low != listed_low or high > listed_high"):
+            source.line("listed_low, listed_high = low, high")
             writer.indirection.write()
         writer.write_panel(cold=True)
     return blocking.launch(source, "direct convolution", writer.cost)

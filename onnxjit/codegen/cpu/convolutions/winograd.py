@@ -127,10 +127,10 @@ class WinogradWriter:
         source, tile, count = self.source, self.tile, sizes.product(self.patches)
         panels = -(-self.outputs // tile.lanes)
         blocking = Blocking(tile, count, panels, self.most)
-        source.line("transformed = 0, 0")
+        source.line("transformed_low = transformed_high = 0")
         with blocking.loop(source):
-            with source.block("if low != transformed[0] or high > transformed[1]"):
-                source.line("transformed = low, high")
+            with source.block("if low != transformed_low or high > transformed_high"):
+                source.line("transformed_low, transformed_high = low, high")
                 self._transform_inputs()
             source.line(f"column = {tile.lanes} * panel")
             self._multiply()

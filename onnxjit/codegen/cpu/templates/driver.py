@@ -90,9 +90,8 @@ def take_run(pool: Any, owner: int, thread: int) -> None:
         first, end = run >> FIRST & FIELD, run >> END & FIELD
         if first == end or thread >= run >> CREW:
             return
-        chunk, rest = (
-            (first, run + (1 << FIRST)) if owner == thread else (end - 1, run - (1 << END))
-        )
+        chunk = first if owner == thread else end - 1
+        rest = run + (1 << FIRST) if owner == thread else run - (1 << END)
         if compare_and_swap(pool, at, run, rest):  # the job now outlasts this chunk
             step = words_at(pool[JOB_STEP])
             start = chunk * step[CHUNK]

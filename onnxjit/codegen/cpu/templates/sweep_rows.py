@@ -26,6 +26,7 @@ from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values
     store,
     transpose,
     uint8,
+    unsigned_divide,
     where,
 )
 
@@ -76,7 +77,8 @@ def count_wide_votes(
     targets: int,
 ) -> None:
     """All rows take one vote before the next, so that their misses in its values overlap."""
-    for span, target in enumerate(range(0, targets, SPAN)):
+    for span in range(unsigned_divide(targets + SPAN - 1, SPAN)):
+        target = span * SPAN
         for row in range(rows):
             store(sums, row * SPAN, NOTHING, SPAN)
         for vote in range(starts[span], starts[span + 1]):

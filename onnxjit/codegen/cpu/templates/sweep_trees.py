@@ -24,6 +24,7 @@ from onnxjit.codegen.cpu.simd import (  # noqa: F401  (some are for other values
     splat,
     store,
     uint8,
+    unsigned_divide,
     where,
 )
 
@@ -45,8 +46,8 @@ NOTHING = 0.0
 def count_wide_votes(
     leaf: Any, starts: Any, voters: Any, values: Any, totals: Any, targets: int
 ) -> None:
-    for span, target in enumerate(range(0, targets, SPAN)):
-        total = splat(NOTHING, SPAN)
+    for span in range(unsigned_divide(targets + SPAN - 1, SPAN)):
+        target, total = span * SPAN, splat(NOTHING, SPAN)
         for vote in range(starts[span], starts[span + 1]):
             number = int64(leaf[voters[3 * vote + 1]]) << 8 | int64(leaf[voters[3 * vote]])
             value = load(values, (voters[3 * vote + 2] + number) * SPAN, SPAN)
