@@ -12,7 +12,8 @@ from pathlib import Path
 import llvmlite.binding as llvm
 from llvmlite import ir
 
-from onnxjit.codegen.cpu.jit import host_target
+from onnxjit.codegen.cpu.targets import host_target
+from onnxjit.executable.processors import features
 from onnxjit.support.resources import available_cores
 
 CHAINS = 12  # independent sums: enough to hide the latency, and few enough for 16 registers
@@ -33,7 +34,9 @@ def peak_flops(threads: int) -> float:
     target = llvm.Target.from_triple(HOST.triple)
     engine = llvm.create_mcjit_compiler(
         llvm.parse_assembly(str(_multiply_adds())),
-        target.create_target_machine(HOST.cpu, HOST.features, jit=True),
+        target.create_target_machine(
+            HOST.cpu, ",".join(f"+{x}" for x in features(HOST.level)), jit=True
+        ),
     )
     loop = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_int64)(engine.get_function_address("loop"))
 

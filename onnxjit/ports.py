@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+
+# Pins symbolic sizes or whole inputs, by their names.
+Shapes: TypeAlias = Mapping[str, int | Sequence[int | str | None]]
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,21 @@ class Port:
     @property
     def is_optional(self) -> bool:
         return self.containers[:1] == ("optional",)
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What the file says of an input or output. Only an input's is believed."""
+
+    name: str
+    type_name: str  # such as tensor(float)
+    dtype: np.dtype[Any] | None  # of the tensor, or of those within a container
+    shape: tuple[int | str | None, ...] | None
+
+    @property
+    def containers(self) -> tuple[str, ...]:
+        """What is around the tensors, outermost first: optional, seq or map."""
+        return tuple(re.findall(r"(optional|seq|map)\(", self.type_name))
 
 
 @dataclass(frozen=True)

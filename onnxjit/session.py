@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from onnxjit.compiler import Options, build, pickled, unpickled
+from onnxjit.compiler import compile, unpickle
 from onnxjit.errors import DeviceError, InputError
-from onnxjit.frontend.load import ModelSource, load
-from onnxjit.frontend.model import Declaration, Model
+from onnxjit.frontend.source import ModelSource
+from onnxjit.function.callable import Function
+from onnxjit.ports import Declaration
 from onnxjit.runtime.outputs import listed
 from onnxjit.scores import Scores
 
@@ -57,11 +58,10 @@ class InferenceSession:
     ) -> None:
         """`sess_options` may be onnxruntime's own. The first provider that works is used."""
         devices = _devices(providers or [_CPU], provider_options)
-        model = load(path_or_bytes)
         threads = sess_options.intra_op_num_threads if sess_options else 0
         for device in devices.values():
             try:
-                self._open(model, Options(device, threads or None))
+                self._open(compile(path_or_bytes, device=device, threads=threads or None), device)
                 break
             except DeviceError as error:
                 if _CPU not in devices:
@@ -69,14 +69,15 @@ class InferenceSession:
                 warnings.warn(f"{_CPU} is used in place of {_CUDA}: {error}", stacklevel=2)
 
     def __getstate__(self) -> tuple[int, dict[str, Any]]:
-        return pickled(self._model, self._options)
+        return self._function.__reduce__()[1]
 
     def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
-        self._open(*unpickled(*state))
+        self._open(unpickle(*state), state[1]["options"]["device"])
 
-    def _open(self, model: Model, options: Options) -> None:
-        self._function, self._model, self._options = build(model, options), model, options
-        self._inputs, self._outputs = model.graph.inputs, model.graph.outputs
+    def _open(self, function: Function, device: str) -> None:
+        self._function, self._device = function, device
+        self._inputs = function.interface.declared_inputs
+        self._outputs = function.interface.declared_outputs
         self._names = {port.name for port in self._inputs}
         self._places = {port.name: place for place, port in enumerate(self._outputs)}
 
@@ -106,7 +107,7 @@ class InferenceSession:
         return list(map(_as_declared, self._outputs))
 
     def get_providers(self) -> list[str]:
-        return [_CPU] if self._options.device == "cpu" else [_CUDA, _CPU]
+        return [_CPU] if self._device == "cpu" else [_CUDA, _CPU]
 
     def get_modelmeta(self) -> ModelMetadata:
         facts = self._function.metadata

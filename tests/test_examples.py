@@ -2,7 +2,7 @@ import re
 import runpy
 from pathlib import Path
 
-from onnxjit.frontend.registry import OPERATORS
+from onnxjit.ir.host.custom import DEFINITIONS
 from tools import operator_page
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -14,7 +14,7 @@ def test_the_wine_example(capsys):
 
 
 def test_the_eig_example(capsys, monkeypatch):
-    monkeypatch.setitem(OPERATORS, ("onnxcustom", "Eig"), {})
+    monkeypatch.setitem(DEFINITIONS, ("onnxcustom", "Eig"), None)
     assert runpy.run_path(str(EXAMPLES / "custom_eig.py"))["error"] < 1e-12
     assert "host   custom 'Eig'" in capsys.readouterr().out
 

@@ -12,7 +12,7 @@ import pytest
 
 import onnxjit
 from onnxjit import compiler
-from onnxjit.frontend.registry import OPERATORS
+from onnxjit.ir.host.custom import DEFINITIONS
 from tests.support.models import normal, parse
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -78,7 +78,7 @@ def test_a_model_that_format_1_took_without_its_imports_still_opens():
 
 def test_a_later_format_is_refused(monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(compiler, "PICKLE_FORMAT", 999)
+        later.setattr("onnxjit.compiler.origin.PICKLE_FORMAT", 999)
         data = pickle.dumps(onnxjit.compile(model()))
     with pytest.raises(onnxjit.UnsupportedError, match=r"format 999.*Upgrade"):
         pickle.loads(data)
@@ -93,7 +93,7 @@ def test_a_worker_compiles_each_pickle_once_and_keeps_only_the_latest():
 
 
 def test_an_operator_that_is_defined_anew_takes_effect(monkeypatch):
-    monkeypatch.setitem(OPERATORS, ("mine", "Shift"), {})
+    monkeypatch.setitem(DEFINITIONS, ("mine", "Shift"), None)
     onnxjit.custom_op("mine", "Shift", overwrite=True)(lambda x: x + 1)
     data = pickle.dumps(onnxjit.compile(parse("(float[1] x) => (y) { y = mine.Shift(x) }")))
     assert pickle.loads(data)([0]) == [1]

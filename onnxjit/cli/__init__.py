@@ -9,11 +9,18 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from onnxjit.cli import bench, cache, convert, inspect, run
+from onnxjit.cli import bench, build, cache, convert, inspect, run
 from onnxjit.errors import OnnxJitError, printable
 from onnxjit.version import __version__
 
-COMMANDS = {"inspect": inspect, "run": run, "convert": convert, "bench": bench, "cache": cache}
+COMMANDS = {
+    "inspect": inspect,
+    "run": run,
+    "build": build,
+    "convert": convert,
+    "bench": bench,
+    "cache": cache,
+}
 ENDING_SIGNALS = "SIGHUP", "SIGQUIT", "SIGTERM"  # by name, since Windows lacks some
 
 

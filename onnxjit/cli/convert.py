@@ -7,9 +7,9 @@ from pathlib import Path
 
 import onnx
 
-from onnxjit.cli.whole_file import whole_file
 from onnxjit.errors import InputError
 from onnxjit.estimators import to_onnx
+from onnxjit.support.whole_file import whole_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

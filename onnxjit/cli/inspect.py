@@ -7,15 +7,17 @@ from collections import Counter
 from collections.abc import Iterator
 
 from onnxjit.cli.common import add_compile_arguments, compile_options
-from onnxjit.compiler import Options, build
+from onnxjit.compiler.functions import from_model
+from onnxjit.compiler.options import Options, checked
 from onnxjit.errors import printable
-from onnxjit.frontend import registry
+from onnxjit.frontend import custom, registry
 from onnxjit.frontend.boxes import boxes
 from onnxjit.frontend.load import load
-from onnxjit.frontend.model import Declaration, Model, nested
+from onnxjit.frontend.model import Model, nested
 from onnxjit.ir.sizes import show
 from onnxjit.packages import load_package
 from onnxjit.packages.contents import is_package, loading, read_contents
+from onnxjit.ports import Declaration
 from onnxjit.support.drawing import draw
 
 
@@ -46,9 +48,9 @@ def main(arguments: argparse.Namespace) -> None:
     if arguments.dot == "onnx":
         print(draw(boxes(model.graph)))
     elif arguments.dot:
-        print(build(model, Options(**options)).to_dot())
+        print(from_model(model, checked(Options(**options))).to_dot())
     elif arguments.plan or arguments.source:
-        function = build(model, Options(**options))
+        function = from_model(model, checked(Options(**options)))
         text = function.source if arguments.source else function.explain()
         print(*map(printable, text.split("\n")), sep="\n")
     else:
@@ -71,7 +73,7 @@ def _sections(model: Model) -> dict[str, list[tuple[str, object]]]:
         "description": facts.doc_string,
     }
     used = Counter(node.op_type for node in nested(graph.nodes))
-    missing = registry.unsupported(graph.nodes, registry.OPERATORS)
+    missing = registry.unsupported(graph.nodes, custom.operators())
     return {
         "Inputs": list(map(_port, graph.inputs)),
         "Outputs, as declared": list(map(_port, graph.outputs)),

@@ -17,7 +17,6 @@ import numpy as np
 
 from onnxjit.cli.common import add_compile_arguments, compile_options, names, positive
 from onnxjit.cli.inputs import add_table_arguments, fixed_rows, open_reader
-from onnxjit.cli.whole_file import whole_file
 from onnxjit.compiler import compile
 from onnxjit.errors import InputError
 from onnxjit.function.callable import Function
@@ -27,6 +26,7 @@ from onnxjit.packages.contents import is_package
 from onnxjit.runtime.outputs import named
 from onnxjit.scores import Scores
 from onnxjit.support.extras import needs
+from onnxjit.support.whole_file import whole_file
 from onnxjit.tables.files.batches import Reader
 
 MAX_BATCH_BYTES = 1 << 26  # beyond what one row needs

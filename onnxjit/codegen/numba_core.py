@@ -58,7 +58,7 @@ def memoised() -> Iterator[None]:
             signature = _signatures[key] = resolve(function, context, arguments, keywords)
         return signature
 
-    types.Function.get_call_type = remembered  # type: ignore[method-assign, assignment]
+    types.Function.get_call_type = remembered
     try:
         yield
     finally:

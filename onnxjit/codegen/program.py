@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from onnxjit.codegen.cpu import routines
+from onnxjit.codegen.cpu.objects import Objects
+from onnxjit.codegen.cpu.routines import LOOKUP
 from onnxjit.codegen.cpu.segment import CpuOptions, cpu_segment
 from onnxjit.codegen.partition import Kernels, partition
 from onnxjit.executable.program import Break, Executable, HostStep, Program, Segment, Stage
@@ -61,7 +62,7 @@ class Generator:
             regions = {name: self._program(graph) for name, graph in op.regions().items()}
             op = op.with_regions(dict.fromkeys(regions, _EMPTY))
         elif isinstance(op, Find | FindColumns):
-            lookup = routines.lookup(self.cpu.target, self.cpu.use_cache)
+            lookup = Objects(self.cpu.target, self.cpu.use_cache).code(LOOKUP)
         return HostStep(part.inputs, part.outputs, needs, op, part.origins, regions, lookup)
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from onnxjit.executable.code import ObjectCode
 from onnxjit.executable.program import Segment, Summary
 from onnxjit.ir.types import Array
-from onnxjit.ir.views import BoundsCheck
+
+if TYPE_CHECKING:
+    from onnxjit.ir.views import BoundsCheck
 
 
 class Routines(NamedTuple):

@@ -7,12 +7,13 @@ A plan is one array of words:
 A step is its own header and then a (base, offset) pair for each argument.
 """
 
-# A plan's header. The runtime sets the first four, and the planner the last two.
+# A plan's header. The runtime sets the first five, and the planner the last two.
 (
     FUEL,  # picoseconds of work after which the driver returns to Python
     THREADS,  # the most that a call may use, and after planning the most that it will
     POOL,  # the address of the thread pool
     MEMORY,  # bytes that a call may ask for
+    DURATION,  # picoseconds that a step may take
     PORTS,  # how many inputs and outputs
     OUTPUT_BYTES,
     SCRATCH,  # where the arena ends and the first thread's scratch starts, in the workspace
@@ -20,7 +21,7 @@ A step is its own header and then a (base, offset) pair for each argument.
     WORKSPACE,  # its bytes
     TOTAL_BYTES,  # with the outputs, or -1 if a size overflowed
     PLAN_HEADER,
-) = range(11)
+) = range(12)
 
 # A step's header. The planner sets the last two.
 (

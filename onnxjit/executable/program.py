@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from onnxjit.executable.code import ObjectCode
 from onnxjit.executable.target import Target
 from onnxjit.ir.graph import Primitive, Value
 from onnxjit.ir.guard import Guard
 from onnxjit.ir.sizes import Size, Symbol
-from onnxjit.ir.structure import BreakPoint
+
+if TYPE_CHECKING:
+    from onnxjit.ir.structure import BreakPoint
 
 
 class Executable(NamedTuple):

@@ -13,8 +13,8 @@ class Target:
     """A processor: its names in LLVM, what it can do, and how kernels are tuned for it."""
 
     triple: str
-    cpu: str
-    features: str
+    cpu: str  # which instructions are scheduled for
+    level: int  # of `processors`, which says what instructions there are
 
     vector_bytes: int
     registers: int  # of vectors

@@ -14,11 +14,19 @@ from onnxjit.frontend import ops, schemas  # noqa: F401  (importing ops fills th
 from onnxjit.frontend.load import NEWEST_OPSETS
 from onnxjit.frontend.model import OnnxNode
 from onnxjit.frontend.protos import canonical
-from onnxjit.frontend.registry import OPERATORS, Operator
+from onnxjit.frontend.registry import OPERATORS, Operator, Operators
 from onnxjit.frontend.tensor import Tensor, Tracer
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Value, symbols
-from onnxjit.ir.host.custom import DEFINITIONS, Custom, call, check_count, native
+from onnxjit.ir.host.custom import (
+    DEFINITIONS,
+    Custom,
+    Definition,
+    Definitions,
+    call,
+    check_count,
+    native,
+)
 from onnxjit.ir.sizes import Poly
 from onnxjit.ir.types import UNKNOWN, TensorType, Type
 
@@ -53,20 +61,27 @@ def custom_op(
 
     def register(function: Function) -> Function:
         standard = schemas.has_body(*key, NEWEST_OPSETS.get(key[0], 1))
-        if (standard or key in OPERATORS) and not overwrite:
+        if (standard or key in OPERATORS or key in DEFINITIONS) and not overwrite:
             raise InputError(
                 f"Operator {name!r} of domain {domain!r} is defined already. "
                 "Pass overwrite=True to replace it."
             )
-
-        def definition(*inputs: Tensor | None, tracer: Tracer, node: OnnxNode) -> list[Tensor]:
-            return _lower(function, infer, tracer, node, inputs)
-
-        OPERATORS[key] = {0: Operator(definition, raw=True, runs="host")}
-        DEFINITIONS[key] = function
+        DEFINITIONS[key] = Definition(function, infer)
         return function
 
     return register
+
+
+def operators(definitions: Definitions = DEFINITIONS) -> Operators:
+    """Ours, and in their place or beside them a user's."""
+    return OPERATORS | {key: {0: _operator(own)} for key, own in definitions.items()}
+
+
+def _operator(own: Definition) -> Operator:
+    def definition(*inputs: Tensor | None, tracer: Tracer, node: OnnxNode) -> list[Tensor]:
+        return _lower(own.function, own.infer, tracer, node, inputs)
+
+    return Operator(definition, raw=True, runs="host")
 
 
 def _lower(

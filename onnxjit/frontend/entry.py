@@ -2,38 +2,17 @@
 
 from __future__ import annotations
 
-import itertools
-import operator
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias, TypeGuard
+from collections.abc import Iterable, Sequence
 
 from onnxjit.errors import InputError, ModelError, UnsupportedError
-from onnxjit.frontend import ops, registry  # noqa: F401  (importing ops fills the registry)
+from onnxjit.frontend import custom, registry
 from onnxjit.frontend.lowering import Context, Fragment
-from onnxjit.frontend.model import Declaration, Model, free_names, needed
+from onnxjit.frontend.model import Model, free_names, needed
 from onnxjit.ir import sizes
+from onnxjit.ir.host.custom import DEFINITIONS, Definitions
 from onnxjit.ir.sizes import Symbol
 from onnxjit.ir.types import SEQUENCE, UNKNOWN, MapType, TensorType, Type
-from onnxjit.ports import Port
-
-Shapes: TypeAlias = Mapping[str, int | Sequence[int | str | None]]
-
-
-def plain_shapes(shapes: Shapes) -> Shapes:
-    if not isinstance(shapes, Mapping):
-        raise InputError(f"shapes must be a dict, as in {{'N': 1}}, not {shapes!r}.")
-
-    def plain(name: str, size: Any) -> Any:
-        return size if size is None or isinstance(size, str) else _count(name, size)
-
-    return {
-        name: [plain(name, s) for s in pin] if _is_shape(pin) else _count(name, pin)
-        for name, pin in shapes.items()
-    }
-
-
-def _is_shape(pin: object) -> TypeGuard[Sequence[Any]]:
-    return isinstance(pin, Sequence) and not isinstance(pin, str)
+from onnxjit.ports import Declaration, Port, Shapes
 
 
 def input_ports(model: Model, shapes: Shapes) -> tuple[Port, ...]:
@@ -74,12 +53,6 @@ def _check_names(names: Iterable[str], kind: str, choices: set[str]) -> None:
             raise InputError(f"shapes: the model has no {kind} {name!r}; it has {sorted(choices)}.")
 
 
-def _count(name: str, size: object) -> int:
-    if not hasattr(size, "__index__") or operator.index(size) < 0:
-        raise InputError(f"shapes: {name!r} needs whole numbers from 0, not {size!r}.")
-    return operator.index(size)
-
-
 def _pin_input(port: Declaration, asked: Sequence[int | str | None]) -> list[int | str | None]:
     declared = port.shape if port.shape is not None else (None,) * len(asked)
     if len(asked) != len(declared) or any(
@@ -94,7 +67,11 @@ def _pin_input(port: Declaration, asked: Sequence[int | str | None]) -> list[int
 
 
 def entry(
-    model: Model, inputs: Sequence[Port], outputs: Sequence[str] | None, strict: bool = False
+    model: Model,
+    inputs: Sequence[Port],
+    outputs: Sequence[str] | None,
+    strict: bool = False,
+    definitions: Definitions = DEFINITIONS,
 ) -> Fragment:
     graph = model.graph
     given = {port.name for port in inputs} | graph.constants.keys()
@@ -112,9 +89,9 @@ def entry(
                 (node.label for node in nodes if name in node.reads), "the graph's output"
             )
             raise ModelError(f"In {model.name}, {reader} reads {name!r}, which nothing defines.")
-    operators = dict(registry.OPERATORS)  # a later custom_op must not change this model
+    operators = custom.operators(definitions)
     registry.check_supported(nodes, operators, model.name)
-    context = Context(operators, strict, itertools.count(1))
+    context = Context(operators, strict)
     types = {port.name: _type(port) for port in inputs}
     optional = frozenset(port.name for port in inputs if port.is_optional)
     return Fragment(types, graph.constants, nodes, outputs, context, optional=optional)

@@ -10,18 +10,18 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import onnx
-from onnx.external_data_helper import ExternalDataInfo
 
+def read_external(key: str, model: Path) -> bytes:
+    """`key` is "offset|length|file", and `model` the path of the ONNX file.
 
-def read_external(tensor: onnx.TensorProto, model: Path) -> bytes:
-    """`model` is the path of the ONNX file. The caller words an OSError or a ValueError."""
-    place = ExternalDataInfo(tensor)
-    with _data_file(place.location, model).open("rb") as file:
-        size, start = os.fstat(file.fileno()).st_size, place.offset or 0
-        stop = size if place.length is None else start + place.length
+    The caller words an OSError or a ValueError.
+    """
+    offset, length, location = key.split("|", 2)
+    with _data_file(location, model).open("rb") as file:
+        size, start = os.fstat(file.fileno()).st_size, int(offset or 0)
+        stop = start + int(length) if length else size
         if not 0 <= start <= stop <= size:
-            raise ValueError(f"{place.location!r} is cut short, at {size:,} bytes.")
+            raise ValueError(f"{location!r} is cut short, at {size:,} bytes.")
         file.seek(start)
         return file.read(stop - start)
 

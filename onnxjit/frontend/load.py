@@ -2,40 +2,36 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import IO, TypeAlias
 
 import onnx
 from google.protobuf.message import DecodeError
 from onnx import version_converter
 
 from onnxjit import importers
-from onnxjit.errors import InputError, ModelError, UnsupportedError
+from onnxjit.errors import ModelError, UnsupportedError
+from onnxjit.executable.file import Bytes
 from onnxjit.frontend.model import Model
 from onnxjit.frontend.protos import ML, Reader, canonical, opsets_of
 from onnxjit.frontend.sniff import HEAD, diagnosis
+from onnxjit.frontend.source import UNNAMED, ModelSource, loading, path_of, read
 from onnxjit.frontend.stored import stored
 from onnxjit.frontend.structure import check_structure
 from onnxjit.ports import Metadata
 
-ModelSource: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | onnx.ModelProto
-
 OLDEST_OPSET = 7
-MAX_FILE_BYTES = 1 << 31  # protobuf's limit
 NEWEST_OPSETS = {"": onnx.defs.onnx_opset_version(), ML: onnx.defs.onnx_ml_opset_version()}
 
-_UNNAMED = "the model"
 _DAMAGED = "it is not an ONNX file, or is damaged or cut short."
-_TOO_LONG = "it is over 2 GiB, which no ONNX file is. Save the model with external data."
 
 
-def load(source: ModelSource, external: Mapping[str, bytes] | None = None) -> Model:
-    """`external` holds what would otherwise be read from files beside the model."""
-    path = _path_of(source)
-    with _loading(path):
+def load(
+    source: ModelSource, external: Mapping[str, Bytes] | None = None, path: str | None = None
+) -> Model:
+    """`external` stands in for the files beside the model. `path` is where bytes were read from."""
+    path = path or path_of(source)
+    with loading(path):
         proto, file = _proto(source)
         file = None if proto.graph.initializer else file  # it would be a second copy of them
         opsets = opsets_of(proto)
@@ -44,7 +40,7 @@ def load(source: ModelSource, external: Mapping[str, bytes] | None = None) -> Mo
         current = _upgraded(proto, opsets.get("", OLDEST_OPSET))
         functions = {(f.domain, f.name, f.overload): f for f in proto.functions}
         known, place = NEWEST_OPSETS | opsets_of(current), Path(path) if path else None
-        reader = Reader(known, place, functions, external or {})
+        reader = Reader(known, place, functions, dict(external or {}))
         graph = reader.graph(current.graph)
     metadata = Metadata(
         proto.producer_name,
@@ -57,14 +53,14 @@ def load(source: ModelSource, external: Mapping[str, bytes] | None = None) -> Mo
         proto.doc_string,
         {entry.key: entry.value for entry in proto.metadata_props},
     )
-    return Model(
-        path or _UNNAMED, graph, metadata, stored(proto, file, graph.constants, reader.external)
-    )
+    beside = tuple(key for key in reader.external if key not in (external or {}))
+    contents = stored(proto, file, graph.constants, reader.external)
+    return Model(path or UNNAMED, graph, metadata, contents, beside)
 
 
 def read_proto(source: ModelSource) -> onnx.ModelProto:
     """The model as ONNX, whichever library saved it."""
-    with _loading(_path_of(source)):
+    with loading(path_of(source)):
         return _proto(source)[0]
 
 
@@ -84,48 +80,17 @@ def with_every_import(file: bytes) -> bytes:
     return proto.SerializeToString()
 
 
-def _path_of(source: ModelSource) -> str | None:
-    path = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
-    return os.fspath(path) if isinstance(path, str | os.PathLike) else None
-
-
-@contextmanager
-def _loading(path: str | None) -> Iterator[None]:
-    try:
-        yield
-    except (ModelError, UnsupportedError) as error:
-        raise type(error)(f"Cannot load {path or _UNNAMED}: {error}") from error.__cause__
-
-
 def _proto(source: ModelSource) -> tuple[onnx.ModelProto, bytes | None]:
     """The model, and its file if that was ONNX."""
     if isinstance(source, onnx.ModelProto):
         proto, file = source, None
-    elif imported := importers.from_file(file := _read(source)):
+    elif imported := importers.from_file(file := read(source)):
         proto, file = imported, None
     else:
         proto = _parse(file)
     if not proto.HasField("graph"):
         raise ModelError("it is empty, or holds no graph. Export it again.")
     return proto, file
-
-
-def _read(source: ModelSource) -> bytes:
-    if isinstance(source, bytes | bytearray | memoryview):
-        return bytes(source)
-    try:
-        if isinstance(source, str | os.PathLike):
-            with open(source, "rb") as file:
-                if os.path.getsize(source) > MAX_FILE_BYTES:
-                    raise ModelError(diagnosis(file.read(HEAD)) or _TOO_LONG)
-                return file.read()
-        if hasattr(source, "read") and isinstance(source.read(0), bytes):
-            return source.read()
-    except (OSError, ValueError) as error:
-        raise ModelError(str(error)) from error
-    raise InputError(
-        f"A model is a path, bytes, a binary file or a ModelProto, not {type(source).__name__}."
-    )
 
 
 def _parse(file: bytes) -> onnx.ModelProto:

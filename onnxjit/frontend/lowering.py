@@ -9,10 +9,9 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -29,6 +28,7 @@ from onnxjit.ir.host import sequences
 from onnxjit.ir.sizes import Bindings, Size, Symbol
 from onnxjit.ir.structure import BreakPoint, GraphBreak
 from onnxjit.ir.types import NOTHING, UNKNOWN, Mismatch, TensorType, Type, opaque_type
+from onnxjit.support.sealed import Sealed
 
 # Graph breaks nest this deep before the rest is halved. The second half must then learn its
 # operands' sizes from the call, which a model with few breaks is spared.
@@ -38,15 +38,21 @@ MAX_WHOLE_BREAKS = 32
 _SYMPTOMS = ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError
 
 
-@dataclass(frozen=True)
-class Context:
-    """What holds for a whole model."""
+@dataclass
+class Context(Iterator[int]):
+    """What holds for a whole model. As an iterator, it numbers the symbols that are invented."""
 
     operators: registry.Operators
     strict: bool
-    serials: Iterator[int]  # numbers the symbols invented
-    # What follows each graph break, for as long as a compiled program has that break.
-    rests: WeakKeyDictionary[BreakPoint, Fragment] = field(default_factory=WeakKeyDictionary)
+    serial: int = 0
+
+    def __next__(self) -> int:
+        self.serial += 1
+        return self.serial
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Operators are functions, so whoever unpickles a context gives it them anew."""
+        return Context, ({}, self.strict, self.serial)
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,7 @@ class Fragment:
 
     def lower(self, arrays: Sequence[Any] | None = None, outer: Bindings | None = None) -> Variant:
         """Lowers for the given call, or else for the likeliest one, which passes no optional."""
-        serials = self.context.serials
+        serials = self.context
         if arrays is None:
             inputs = list(map(Value, self._likely_types()))
             env = ShapeEnv(serials, inputs)
@@ -221,8 +227,7 @@ class Scope:
         )
         needs = tuple(map(sizes.of, sorted(symbols(*live.values()))))
         self.tracer.origins = tuple(dict.fromkeys(node.label for node in nodes))
-        op = GraphBreak(BreakPoint(reason), len(unfinished), needs, rest.lower)
-        self.context.rests[op.point] = rest
+        op = GraphBreak(BreakPoint(reason, Sealed(rest)), len(unfinished), needs)
         self.names.update(zip(unfinished, self.tracer.emit(op, *operands.values()), strict=True))
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,25 +10,9 @@ from functools import cached_property
 from typing import Any
 
 from onnxjit.errors import ModelError
-from onnxjit.frontend.stored import Stored
+from onnxjit.executable.file import Stored
 from onnxjit.ir.graph import Constant
-from onnxjit.ir.types import DType
-from onnxjit.ports import Metadata
-
-
-@dataclass(frozen=True)
-class Declaration:
-    """What the file says of an input or output. Only an input's is believed."""
-
-    name: str
-    type_name: str  # such as tensor(float)
-    dtype: DType | None  # of the tensor, or of those within a container
-    shape: tuple[int | str | None, ...] | None
-
-    @property
-    def containers(self) -> tuple[str, ...]:
-        """What is around the tensors, outermost first: optional, seq or map."""
-        return tuple(re.findall(r"(optional|seq|map)\(", self.type_name))
+from onnxjit.ports import Declaration, Metadata
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +74,7 @@ class Model:
     graph: OnnxGraph
     metadata: Metadata
     stored: Stored
+    beside: tuple[str, ...]  # those of its external tensors that were read from files
 
 
 def free_names(nodes: Sequence[OnnxNode], outputs: Iterable[str]) -> list[str]:

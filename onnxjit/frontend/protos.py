@@ -15,12 +15,14 @@ import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
 from onnxjit.errors import ModelError, UnsupportedError
+from onnxjit.executable.file import Bytes
 from onnxjit.frontend.external import read_external
 from onnxjit.frontend.inline import inline
-from onnxjit.frontend.model import Declaration, OnnxGraph, OnnxNode, in_order
-from onnxjit.frontend.stored import location
+from onnxjit.frontend.model import OnnxGraph, OnnxNode, in_order
+from onnxjit.frontend.stored import from_bytes, location
 from onnxjit.ir.graph import Constant
 from onnxjit.ir.types import Array, DType
+from onnxjit.ports import Declaration
 from onnxjit.support import limits
 
 ML, MICROSOFT, OURS = "ai.onnx.ml", "com.microsoft", "onnxjit"
@@ -33,8 +35,7 @@ class Reader:
     opsets: Mapping[str, int] = field(default_factory=dict)
     path: Path | None = None  # of the model's file, beside which its external data is
     functions: Mapping[tuple[str, str, str], onnx.FunctionProto] = field(default_factory=dict)
-    unpickled: Mapping[str, bytes] = field(default_factory=dict)  # in place of those files
-    external: dict[str, Array] = field(default_factory=dict)  # what has been read from either
+    external: dict[str, Bytes] = field(default_factory=dict)  # given, or read so far
     given: Mapping[str, AttributeProto] = field(default_factory=dict)  # by the function's caller
 
     def graph(self, graph: onnx.GraphProto) -> OnnxGraph:
@@ -120,20 +121,14 @@ class Reader:
         except (OSError, ValueError, TypeError, onnx.checker.ValidationError) as error:
             raise ModelError(f"tensor {tensor.name!r} cannot be read: {error}") from error
 
-    def _external(self, original: onnx.TensorProto) -> Array:
-        # The bytes go into a copy, which is freed as soon as the array has them.
-        tensor, key = onnx.TensorProto.FromString(original.SerializeToString()), location(original)
-        if key in self.unpickled:
-            tensor.raw_data = self.unpickled[key]
-        elif self.path:
-            tensor.raw_data = read_external(original, self.path)
-        else:
-            raise ModelError(
-                f"tensor {tensor.name!r} is in an external file. Pass the model's path."
-            )
-        tensor.data_location = tensor.DEFAULT
-        array = self.external[key] = numpy_helper.to_array(tensor)
-        return array
+    def _external(self, tensor: onnx.TensorProto) -> Array:
+        if (key := location(tensor)) not in self.external:
+            if not self.path:
+                raise ModelError(
+                    f"tensor {tensor.name!r} is in an external file. Pass the model's path."
+                )
+            self.external[key] = read_external(key, self.path)
+        return from_bytes(tensor, self.external[key])
 
     def dense(self, sparse: onnx.SparseTensorProto) -> Array:
         values, places = self.tensor(sparse.values), self.tensor(sparse.indices)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from onnxjit.errors import UnsupportedError
@@ -46,11 +46,6 @@ def operator(
         return definition
 
     return register
-
-
-def fingerprint() -> Hashable:
-    """Changes when a custom operator is defined."""
-    return tuple(found for versions in OPERATORS.values() for found in versions.values())
 
 
 def find(node: OnnxNode, operators: Operators) -> Operator | None:

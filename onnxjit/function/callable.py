@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable, Mapping, Sequence, Set
-from typing import Any, NamedTuple
+import os
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, Protocol
 
 from numpy import asarray, ndarray
 
 from onnxjit import tables
 from onnxjit.errors import InputError, printable
+from onnxjit.executable.interface import Interface
 from onnxjit.function import explain
 from onnxjit.function.boxes import boxes
 from onnxjit.ir.sizes import show
 from onnxjit.ir.types import FLOAT32, FLOAT64, Array, dtype_name
-from onnxjit.ports import Metadata, Port
+from onnxjit.ports import Port
 from onnxjit.runtime import binding
 from onnxjit.runtime.outputs import outputs_type
 from onnxjit.runtime.profile import Profile, profile
@@ -23,7 +25,6 @@ from onnxjit.runtime.stage import Runner
 from onnxjit.support import limits
 from onnxjit.support.drawing import Box, draw
 from onnxjit.support.recent import remember
-from onnxjit.support.schema import Schema
 
 # A forest can read either type of float in place, with kernels that take seconds to compile.
 # Converting this many elements takes about as long, so those kernels wait until it has been done.
@@ -31,11 +32,14 @@ MAX_CONVERTED = 1 << 31
 MIN_IN_PLACE = 1 << 12  # elements of one array. Fewer are always converted, and are not counted
 
 
-class Origin(NamedTuple):
+class Origin(Protocol):
     """What a function needs of the model that it was compiled from."""
 
-    boxes: Callable[[], Sequence[Box]]
-    reduce: Callable[[], tuple[Any, ...]]  # for pickle
+    def boxes(self) -> Sequence[Box]: ...
+
+    def save(self, path: str | os.PathLike[str]) -> None: ...
+
+    def reduce(self) -> tuple[Any, ...]: ...
 
 
 class Function:
@@ -46,21 +50,14 @@ class Function:
     It gives the model's output, or a tuple that also answers `out["name"]` and `out.name`.
     """
 
-    def __init__(
-        self,
-        variants: Variants,
-        inputs: tuple[Port, ...],
-        outputs: tuple[Port, ...],
-        metadata: Metadata,
-        schema: Schema,
-        forest_inputs: Set[str],
-        origin: Origin,
-    ) -> None:
-        self.inputs, self.outputs, self.metadata = inputs, outputs, metadata
-        # These two and `arrays` are for the layers above, and no part of the public interface.
-        self.variants, self.columns = variants, tables.Columns(inputs, schema)
+    def __init__(self, variants: Variants, interface: Interface, origin: Origin) -> None:
+        inputs, outputs, schema = interface.inputs, interface.outputs, interface.schema
+        self.inputs, self.outputs, self.metadata = inputs, outputs, interface.metadata
+        # These three and `arrays` are for the layers above, and no part of the public interface.
+        self.variants, self.interface = variants, interface
+        self.columns = tables.Columns(inputs, schema)
         self._origin = origin
-        self._forest_inputs, self._converted = forest_inputs, 0
+        self._forest_inputs, self._converted = interface.forest_inputs, 0
         # Every call has the first inputs. The tail is the optional ones after them.
         self._names = [port.name for port in self.columns.ports]
         self._tail = inputs[len(self._names) :]
@@ -83,6 +80,10 @@ class Function:
         except MemoryError:
             raise limits.out_of_memory() from None
         return self._several(results) if self._several else results[0]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model and its variants so far as one file, which `onnxjit.load` opens."""
+        self._origin.save(path)
 
     def as_njit(self) -> Callable[..., Any]:
         """The model as a numba function, to call from `@njit` code with no Python in between."""

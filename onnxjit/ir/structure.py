@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from onnxjit.ir.graph import Graph, Primitive, concrete
 from onnxjit.ir.guard import Variant
 from onnxjit.ir.sizes import Bindings, Shape, Symbol
 from onnxjit.ir.types import INT64, UNKNOWN, Array, TensorType, Type
+from onnxjit.support.sealed import Sealed
 
 Region: TypeAlias = Callable[..., Sequence[Any]]  # (bindings, *inputs) to outputs
 
@@ -105,11 +106,18 @@ class Loop(Control):
         return np.stack(slices)
 
 
+class Rest(Protocol):
+    """The nodes that follow a graph break, as the frontend keeps them."""
+
+    def lower(self, arrays: Sequence[Any], outer: Bindings) -> Variant: ...
+
+
 @dataclass(frozen=True, eq=False)
 class BreakPoint:
-    """Names the place where a graph breaks, so that a runtime can ask for the rest."""
+    """The place where a graph breaks. A runtime hands it to the compiler to get the rest."""
 
     reason: str
+    rest: Sealed[Rest]
 
 
 @dataclass(frozen=True)
@@ -119,13 +127,12 @@ class GraphBreak(Primitive):
     point: BreakPoint
     results: int
     needs: Shape  # the outer sizes that the rest may mention
-    lower: Callable[[Sequence[Any], Bindings], Variant]  # for `evaluate`
 
     def infer(self, *inputs: Type) -> tuple[Type, ...]:
         return (UNKNOWN,) * self.results
 
     def evaluate(self, bindings: Bindings, /, *inputs: Any) -> list[Any]:
-        graph, guard = self.lower(inputs, bindings)
+        graph, guard = self.point.rest.open().lower(inputs, bindings)
         inner = guard.bind(inputs, bindings)
         assert inner is not None
         return graph.evaluate(inner, *inputs)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from onnxjit.compiler import Options, build
+from onnxjit.compiler.functions import from_model
+from onnxjit.compiler.options import Options, checked
 from onnxjit.errors import InputError
 from onnxjit.frontend.load import load
 from onnxjit.function.callable import Function
@@ -60,7 +61,7 @@ def load_package(path: str | os.PathLike[str], **options: Any) -> Package:
         contents = read_contents(path)
         function_of(contents.metadata)
         model = load(contents.model)
-        compiled = build(model, Options(**options))
+        compiled = from_model(model, checked(Options(**options)))
         images = images_of(contents.metadata, compiled.inputs)
         task = Outputs(contents, model.graph, compiled).task()
         return Package(compiled, contents.metadata, task, images)

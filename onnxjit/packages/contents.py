@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from onnxjit.errors import ModelError
-from onnxjit.frontend.load import MAX_FILE_BYTES
+from onnxjit.frontend.source import MAX_FILE_BYTES
 
 MAX_TEXT_BYTES = 1 << 26
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from onnxjit.errors import ModelError
-from onnxjit.frontend.model import Declaration, OnnxGraph
+from onnxjit.frontend.model import OnnxGraph
 from onnxjit.function.callable import Function
 from onnxjit.ir.sizes import show
 from onnxjit.ir.types import FLOAT32, FLOAT64, STRING
@@ -21,7 +21,7 @@ from onnxjit.packages.tasks import (
     Task,
     Values,
 )
-from onnxjit.ports import Port
+from onnxjit.ports import Declaration, Port
 
 FUNCTIONS = "classification", "regression", "clustering", "feature_extraction"
 LABEL, PROBABILITY = "classificationLabelOutput", "classificationProbOutput"

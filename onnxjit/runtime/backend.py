@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from onnxjit.executable.code import Kernel
 from onnxjit.executable.cpu import CpuSegment
-from onnxjit.executable.cuda import GpuSegment, Schedule
 from onnxjit.executable.program import Executable, Segment
 from onnxjit.executable.target import Card
-from onnxjit.ir.host.custom import DEFINITIONS
+from onnxjit.ir.host.custom import Definitions
 from onnxjit.ir.sizes import Bindings
-from onnxjit.ir.structure import BreakPoint
 from onnxjit.runtime.cpu.plan import Workspace
 from onnxjit.runtime.cpu.stage import CpuStage
 from onnxjit.runtime.stage import KernelStage, Runner
+
+if TYPE_CHECKING:
+    from onnxjit.executable.cuda import GpuSegment, Schedule
+    from onnxjit.ir.structure import BreakPoint
 
 
 class Compiler(Protocol):
@@ -35,9 +37,8 @@ class Compiler(Protocol):
 class Backend:
     """Runs a function on the CPU."""
 
-    def __init__(self, compiler: Compiler, threads: int) -> None:
-        self.compiler, self.threads = compiler, threads
-        self.definitions = dict(DEFINITIONS)  # a later custom_op must not change this function
+    def __init__(self, compiler: Compiler, threads: int, definitions: Definitions) -> None:
+        self.compiler, self.threads, self.definitions = compiler, threads, definitions
         self.idle: list[Workspace] = []  # a call takes one out, so concurrent calls never share
 
     def load(self, segment: Segment) -> KernelStage:

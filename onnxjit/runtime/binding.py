@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
@@ -11,7 +12,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from ml_dtypes import iinfo
 from numpy.typing import DTypeLike
 
 from onnxjit.errors import InputError
@@ -172,6 +172,8 @@ def _fits(array: Array, dtype: DType) -> Array:
     """Which elements a type of integers can hold."""
     if np.can_cast(array.dtype, dtype):
         return np.array(True)
+    # A narrow type exists only once ml_dtypes is imported, which is too slow to do in vain.
+    iinfo = sys.modules.get("ml_dtypes", np).iinfo
     low, high = (0, 1) if dtype.kind == "b" else (iinfo(dtype).min, iinfo(dtype).max)
     exact = array.astype(FLOAT64) if array.dtype.kind == "f" else array
     with np.errstate(invalid="ignore"):

@@ -15,7 +15,7 @@ from onnxjit.ir.graph import symbols
 from onnxjit.ir.host import Host
 from onnxjit.ir.host.custom import Custom, Definitions
 from onnxjit.ir.sizes import Bindings
-from onnxjit.ir.structure import Control, Region
+from onnxjit.ir.structure import BindSize, Control, Region
 from onnxjit.ir.text import Find, FindColumns, Recase, Split
 from onnxjit.ir.types import INT64, Array, TensorType
 from onnxjit.runtime.cpu.loader import address
@@ -40,6 +40,11 @@ def host_runner(
         return partial(evaluate, bindings)
 
     return runner
+
+
+def shares_sizes(step: HostStep) -> bool:
+    """Whether it must see all the call's own sizes, or add to them."""
+    return isinstance(step.op, Control | BindSize)
 
 
 def _evaluator(step: HostStep, regions: Mapping[str, Region], definitions: Definitions) -> Region:

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from onnxjit.executable.program import Break, Executable, HostStep, Program, Segment, Stage
 from onnxjit.ir.graph import Literal, shape_binder
 from onnxjit.ir.sizes import Bindings
-from onnxjit.ir.structure import BindSize, BreakPoint, Control
 from onnxjit.runtime.backend import Backend
-from onnxjit.runtime.host import host_runner
 from onnxjit.runtime.stage import LoadedStage, Runner
 from onnxjit.support.compiling import compiling
+
+if TYPE_CHECKING:
+    from onnxjit.ir.structure import BreakPoint
 
 MAX_VARIANTS = 32
 
@@ -136,16 +137,17 @@ class HostStage(LoadedStage):
     """A host step, with the programs of its regions."""
 
     def __init__(self, step: HostStep, backend: Backend) -> None:
+        from onnxjit.runtime import host  # which most models never need
+
         super().__init__(step)
         self.step, self.binds, self._on_host = step, bool(step.op.binds()), backend.on_host
         self.regions = {name: LoadedProgram(own, backend) for name, own in step.regions.items()}
         regions = {name: program.run for name, program in self.regions.items()}
-        self._runner = host_runner(step, regions, backend.definitions)
+        self._runner = host.host_runner(step, regions, backend.definitions)
+        self._shares_sizes = host.shares_sizes(step)
 
     def prepare(self, bindings: Bindings) -> Runner:
-        """Control flow and BindSize see the call's own sizes, and may add to them."""
-        shares_sizes = isinstance(self.step.op, Control | BindSize)
-        return self.new_runner(bindings) if shares_sizes else super().prepare(bindings)
+        return self.new_runner(bindings) if self._shares_sizes else super().prepare(bindings)
 
     def new_runner(self, bindings: Bindings) -> Runner:
         return self._on_host(self._runner(bindings))

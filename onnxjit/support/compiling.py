@@ -12,9 +12,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext, suppress
-from typing import TextIO, TypeVar
+from typing import Any, TextIO, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -61,20 +60,37 @@ def uninterrupted(work: Callable[[], Result]) -> Result:
 
     Python runs signal handlers only in the main thread, so that one hands the work to another.
     """
-    outcomes = queue.SimpleQueue[Future[Result]]()  # unlike a future's, its wait is safe to break
+
+    def run() -> Result:
+        with _errand:
+            return work()
+
+    return in_background(run)() if threading.current_thread() is threading.main_thread() else run()
+
+
+def in_background(work: Callable[[], Result]) -> Callable[[], Result]:
+    """Starts work on another thread, and gives the function that waits for its result."""
+    # Unlike a future's, a queue's wait is safe to break.
+    outcomes = queue.SimpleQueue[tuple[Any, BaseException | None]]()
 
     def run() -> None:
-        outcome = Future[Result]()
         try:
-            with _errand:
-                outcome.set_result(work())
+            outcomes.put((work(), None))
         except BaseException as error:
-            outcome.set_exception(error)
-        outcomes.put(outcome)
+            outcomes.put((None, error))
 
-    if not (threading.current_thread() is threading.main_thread() and _started(run)):
+    def wait() -> Result:
+        result, error = outcomes.get()
+        if error is None:
+            return result
+        try:
+            raise error
+        finally:
+            del error  # its traceback holds this frame
+
+    if not _started(run):
         run()
-    return outcomes.get().result()
+    return wait
 
 
 def _started(run: Callable[[], None]) -> bool:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import shutil
-import subprocess
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -35,6 +33,9 @@ class Dot(str):
     """A drawing's source. A notebook shows the picture, if Graphviz is installed."""
 
     def _repr_svg_(self) -> str | None:
+        import shutil
+        import subprocess  # which is slow to import, and only a notebook comes here
+
         if not shutil.which("dot"):
             return None
         drawn = subprocess.run(["dot", "-Tsvg"], input=self, capture_output=True, encoding="utf-8")

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from onnxjit.cli import main, timing
-from onnxjit.codegen import cache
+from onnxjit.support import cache
 from tests.support.models import parse
 from tests.support.packages import package
 

@@ -5,20 +5,20 @@ from importlib import machinery
 
 import llvmlite.binding
 import numba
-import numpy as np
 import pytest
 
 import onnxjit
-from onnxjit.codegen import cache, cache_key
+from onnxjit.codegen import cache_key
 from onnxjit.executable.code import Kernel
+from onnxjit.support import cache, digests
 from tests.support import processes
 from tests.support.models import parse
 
 SCRIPT = """
 import sys, onnxjit
 from onnxjit.codegen.cpu import objects
-compiled, real = [], objects._compiled
-objects._compiled = lambda *arguments: compiled.append(1) or real(*arguments)
+compiled, real = [], objects._prepared
+objects._prepared = lambda *arguments: compiled.append(1) or real(*arguments)
 assert onnxjit.compile(sys.argv[1], threads=1, cache=sys.argv[2] == "True")([2]) == [-2]
 print(len(compiled))
 """
@@ -40,8 +40,9 @@ def compilations(tmp_path):
 
 def test_entries_are_reused_unless_damaged_or_foreign(compilations, tmp_path):
     assert [compilations(), compilations()] == [5, 0]
-    entry = next((tmp_path / "kernels").iterdir())
-    entry.write_bytes(entry.read_bytes()[:-9])
+    for suffix in "model", "kernel":
+        entry = next((tmp_path / "kernels").glob(f"*.{suffix}"))
+        entry.write_bytes(entry.read_bytes()[:-9])
     assert [compilations(), compilations()] == [1, 0]
     assert compilations(NUMBA_CPU_NAME="generic") == 5
 
@@ -65,11 +66,9 @@ def folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("module", "name"),
     [
-        (cache_key, "__version__"),
-        (cache_key, "_SOURCES"),
-        (sys, "version"),
+        (digests, "__version__"),
+        (digests, "_ROOT"),
         (machinery, "EXTENSION_SUFFIXES"),
-        (np, "__version__"),
         (numba, "__version__"),
         (llvmlite, "__version__"),
         (llvmlite.binding, "llvm_version_info"),
@@ -78,17 +77,18 @@ def folder(tmp_path, monkeypatch):
 )
 def test_keys_depend_on_the_interpreter_and_the_compilers(monkeypatch, module, name):
     kernel = Kernel("", "kernel", ())
+    monkeypatch.setattr(digests, "build", digests.build.__wrapped__)
     before = cache_key.cache_key(kernel, ())
     monkeypatch.setattr(module, name, "another")
     assert cache_key.cache_key(kernel, ()) != before
 
 
-def test_keys_depend_on_sources_at_any_depth(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache_key.resources, "files", lambda package: tmp_path)
+def test_keys_depend_on_sources_at_any_depth(tmp_path):
     (tmp_path / "cpu/simd").mkdir(parents=True)
-    before = cache_key._digest("any")
+    (tmp_path / "cpu/simd/memory.py").write_text("written")
+    before = digests.sources_digest(tmp_path)
     (tmp_path / "cpu/simd/memory.py").write_text("changed")
-    assert cache_key._digest("any") != before
+    assert digests.sources_digest(tmp_path) != before
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs the password database")
@@ -136,7 +136,7 @@ def test_only_the_user_may_have_written_an_entry(folder, monkeypatch):
 
 def test_writers_that_race_and_are_killed_never_show_half_an_entry(folder):
     script = """
-        from onnxjit.codegen import cache
+        from onnxjit.support import cache
         cache.write("key", sys.argv[1].encode() * 500_000)
         print(flush=True)
         while True:

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onnxjit.codegen.cpu.formulas import Formulas
-from onnxjit.codegen.cpu.jit import host_target
-from onnxjit.codegen.cpu.routines import routines
+from onnxjit.codegen.cpu.objects import Objects
+from onnxjit.codegen.cpu.routines import ROUTINES
+from onnxjit.codegen.cpu.targets import host_target
 from onnxjit.executable import layout
 from onnxjit.ir import sizes
 from onnxjit.ir.sizes import Symbol
@@ -30,7 +31,7 @@ def planned(contents, dtype, numbers):
     start = formulas.array(contents, np.dtype(dtype))
     words, rows = formulas.template(), formulas.rows()
     words[LENGTH : LENGTH + len(SYMBOLS)] = numbers
-    plan = Routine(address(routines(host_target(), True).plan))
+    plan = Routine(address(Objects(host_target(), True).code(ROUTINES[0])))
     refusal = plan(words.ctypes.data, rows.ctypes.data, len(rows))
     return refusal or words[start:].view(dtype)[: len(contents)].tolist()
 

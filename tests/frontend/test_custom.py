@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import onnxjit
-from onnxjit.frontend.registry import OPERATORS
+from onnxjit.ir.host.custom import DEFINITIONS
 from tests.support.models import host_steps, normal, parse
 
 X = normal(5, 3)
@@ -12,10 +12,10 @@ MODEL = parse("(float[N, 3] x) => (y) { [odd] t = mine.Op(x) y = Add(t, t) }")
 
 @pytest.fixture(autouse=True)
 def restore_the_registry():
-    before = dict(OPERATORS)
+    before = dict(DEFINITIONS)
     yield
-    OPERATORS.clear()
-    OPERATORS.update(before)
+    DEFINITIONS.clear()
+    DEFINITIONS.update(before)
 
 
 def compiled(function, model=MODEL, **options):

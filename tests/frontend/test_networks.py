@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import onnxjit
 from bench import networks
-from onnxjit.jit import Jit
+from onnxjit.compiler.jit import Jit
 from tests.support.models import assert_matches_peer, assert_same, normal, parse, peer
 
 IMAGES = [[normal(2, 6, 9, 14)], [normal(1, 6, 20, 7)]]

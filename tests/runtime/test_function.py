@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import onnxjit
-from onnxjit.jit import Jit
+from onnxjit.compiler.jit import Jit
 from tests.support import forests
 from tests.support.models import chain, ml_node, normal, parse
 

@@ -4,8 +4,8 @@ import ctypes
 
 import numpy as np
 
-from onnxjit.codegen.cpu import jit
-from onnxjit.codegen.cpu.objects import object_code
+from onnxjit.codegen.cpu import targets
+from onnxjit.codegen.cpu.objects import Objects
 from onnxjit.codegen.cpu.source import Setting
 from onnxjit.codegen.kernel import Address
 from onnxjit.executable.code import Kernel
@@ -19,7 +19,7 @@ ENTRY = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
 
 def setting():
     """For the target that the test runs on."""
-    return Setting(jit.host_target())
+    return Setting(targets.host_target())
 
 
 def run_launches(node, launches, *inputs, pieces=3):
@@ -37,7 +37,7 @@ def run_launches(node, launches, *inputs, pieces=3):
 
     def word(argument):
         if isinstance(argument, Kernel):
-            return address(object_code(argument, jit.host_target()))
+            return address(Objects(targets.host_target(), True).code(argument))
         if isinstance(argument, Address):
             value, offset = argument
             array = (

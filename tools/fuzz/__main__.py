@@ -52,7 +52,8 @@ def outcomes(trials: Iterator[tuple[str, int]]) -> Iterator[tuple[str, int, str,
                 if not pipe.poll(MAX_SECONDS):
                     yield *trial, FAILED, "it hangs"
                     break
-                yield *trial, *pipe.recv()
+                outcome, fault = pipe.recv()
+                yield *trial, outcome, fault
             except EOFError:
                 yield *trial, FAILED, "it crashes"
                 break

@@ -11,7 +11,8 @@ import numpy as np
 
 import onnxjit
 from onnxjit.frontend.entry import entry, input_ports
-from onnxjit.frontend.load import ModelSource, load
+from onnxjit.frontend.load import load
+from onnxjit.frontend.source import ModelSource
 from onnxjit.runtime import binding
 from onnxjit.runtime.outputs import listed
 from tools.fuzz import boosters

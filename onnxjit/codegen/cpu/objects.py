@@ -1,59 +1,74 @@
-"""Compiles a kernel to an object file, or finds one in the cache.
+"""Compiles kernels to object files, or finds them in the cache.
 
-Kernels are vectorised already, so one light optimisation replaces numba's three. The result is
-self-contained, so it is stored as plain bytes and loads without numba.
+An object file is self-contained, so it is stored as plain bytes and loads without numba.
 """
 
 from __future__ import annotations
 
-import functools
+import threading
+from collections.abc import Callable
+from functools import partial
 
-import llvmlite.binding as llvm
-
-from onnxjit.codegen import cache
 from onnxjit.codegen.cache_key import cache_key
+from onnxjit.codegen.cpu.emission import Emission
 from onnxjit.codegen.cpu.tracing.entry import kernel_module
-from onnxjit.codegen.numba_core import in_session
 from onnxjit.executable.code import Kernel, ObjectCode
 from onnxjit.executable.target import Target
+from onnxjit.support import cache
+from onnxjit.support.compiling import in_background, uninterrupted
+from onnxjit.support.resources import available_cores
 
 _known: dict[tuple[Kernel, Target], ObjectCode] = {}
 
 
-def object_code(kernel: Kernel, target: Target, use_cache: bool = True) -> ObjectCode:
-    if (kernel, target) not in _known:
-        key = cache_key(kernel, target)
-        symbol, data = f"onnxjit_{key}", cache.read(key) if use_cache else None
-        if data is None:
-            data = in_session(_compiled, kernel, target, symbol)
-            if use_cache:
-                cache.write(key, data)
-        _known[kernel, target] = ObjectCode(symbol, data, kernel.source)
-    return _known[kernel, target]
+class Objects:
+    """Kernels under way. LLVM works on them in the background, while the caller writes more."""
+
+    def __init__(self, target: Target, use_cache: bool) -> None:
+        self._target, self._use_cache = target, use_cache
+        self._waiting: dict[Kernel, Callable[[], None]] = {}
+        self._cores = threading.Semaphore(available_cores())
+
+    def start(self, kernel: Kernel) -> None:
+        if (kernel, self._target) in _known or kernel in self._waiting:
+            return
+        key = cache_key(kernel, self._target)
+        if data := self._use_cache and cache.read(key):
+            self._keep(kernel, key, data)
+            return
+        emission = uninterrupted(partial(_prepared, kernel, self._target, _symbol(key)))
+        self._cores.acquire()
+        wait = in_background(partial(self._run, emission))
+        self._waiting[kernel] = partial(self._finish, kernel, key, emission, wait)
+
+    def code(self, kernel: Kernel) -> ObjectCode:
+        self.start(kernel)
+        if finish := self._waiting.pop(kernel, None):
+            finish()
+        return _known[kernel, self._target]
+
+    def _run(self, emission: Emission) -> None:
+        try:
+            emission.run()
+        finally:
+            self._cores.release()
+
+    def _finish(
+        self, kernel: Kernel, key: str, emission: Emission, wait: Callable[[], None]
+    ) -> None:
+        wait()
+        data = uninterrupted(emission.finish)
+        if self._use_cache:
+            cache.write(key, data)
+        self._keep(kernel, key, data)
+
+    def _keep(self, kernel: Kernel, key: str, data: bytes) -> None:
+        _known[kernel, self._target] = ObjectCode(_symbol(key), data, kernel.source)
 
 
-def _compiled(kernel: Kernel, target: Target, symbol: str) -> bytes:
-    machine, module = (
-        _machine(target),
-        llvm.parse_assembly(str(kernel_module(kernel, target, symbol))),
-    )
-    for item in (*module.functions, *module.global_variables):
-        if not item.is_declaration and item.name != symbol:
-            item.linkage = "internal"
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
-    options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
-    options.loop_unrolling = True
-    passes = llvm.create_pass_builder(machine, options)
-    passes.getModulePassManager().run(module, passes)
-    return machine.emit_object(module)
+def _symbol(key: str) -> str:
+    return f"onnxjit_{key}"
 
 
-@functools.cache
-def _machine(target: Target) -> llvm.TargetMachine:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    llvm.initialize_native_asmparser()
-    relocation = "static" if target.triple.startswith("x86_64") else "default"
-    return llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, reloc=relocation, jit=True
-    )
+def _prepared(kernel: Kernel, target: Target, symbol: str) -> Emission:
+    return Emission(kernel_module(kernel, target, symbol), target)

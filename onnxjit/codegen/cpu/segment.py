@@ -13,8 +13,8 @@ from onnxjit.codegen.arena import Lifetime, stack
 from onnxjit.codegen.buffers import Buffers
 from onnxjit.codegen.cpu.convolutions.separable import fuse_separable
 from onnxjit.codegen.cpu.formulas import Formulas, Word
-from onnxjit.codegen.cpu.objects import object_code
-from onnxjit.codegen.cpu.routines import routines
+from onnxjit.codegen.cpu.objects import Objects
+from onnxjit.codegen.cpu.routines import ROUTINES
 from onnxjit.codegen.cpu.source import Setting
 from onnxjit.codegen.cpu.steps import steps
 from onnxjit.codegen.kernel import Address, Argument, Launch
@@ -22,13 +22,14 @@ from onnxjit.codegen.partition import Kernels
 from onnxjit.codegen.summaries import outline, summary
 from onnxjit.executable import layout
 from onnxjit.executable.code import Kernel
-from onnxjit.executable.cpu import CpuSegment, CpuStep
+from onnxjit.executable.cpu import CpuSegment, CpuStep, Routines
 from onnxjit.executable.memory import ALIGNMENT, round_up
 from onnxjit.executable.target import Target
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Constant, Node, Sizes, Value, symbols
 from onnxjit.ir.jumps import Jump, Label
 from onnxjit.ir.sizes import Size
+from onnxjit.ir.types import stored
 from onnxjit.ir.views import BoundsCheck
 from onnxjit.support.compiling import compiling, counted
 
@@ -65,14 +66,12 @@ class _Writer:
         self._needs = tuple(sorted(symbols(*kernels.nodes)))
         self._ways: list[_Way] = []
         self._labels: dict[Label, int] = {}  # the way that follows each
+        self._objects = Objects(options.target, options.use_cache)
+        for routine in ROUTINES:
+            self._objects.start(routine)
         lives = self._write_kernels()
 
         launches = [way.launch for way in self._ways]
-        used = list(dict.fromkeys(kernel for launch in launches for kernel in launch.kernels))
-        self._code = {
-            kernel: object_code(kernel, options.target, options.use_cache)
-            for kernel in counted(used, "compiling kernel")
-        }
         lengths = (layout.STEP_HEADER + 2 * len(launch.arguments) for launch in launches)
         self._positions = list(accumulate(lengths, initial=layout.PLAN_HEADER))
         self._length = self._positions[-1] + 1
@@ -98,21 +97,24 @@ class _Writer:
             formulas=formulas.rows(),
             links=tuple(formulas.links),
             steps=tuple(reported),
-            routines=routines(self._options.target, self._options.use_cache),
+            routines=Routines(*map(self._objects.code, ROUTINES)),
         )
 
     def _write_kernels(self) -> dict[Value, Lifetime]:
-        """Gives the lifetimes of the buffers between them."""
+        """Starts to compile each, and gives the lifetimes of the buffers between them."""
         buffers, (target, threads, strict, _) = self._buffers, self._options
         setting = Setting(target, buffers.places, strict)
         uses: list[tuple[Node, list[Argument]]] = []
-        for node in fuse_separable(buffers.nodes, buffers.outputs, target, threads):
+        nodes = list(fuse_separable(buffers.nodes, buffers.outputs, target, threads))
+        for node in counted(nodes, "compiling step"):
             if isinstance(node.op, Label):
                 self._labels[node.op] = len(self._ways)
                 uses.append((node, []))
             for step in steps(node, setting):
                 self._ways += (_Way(node, launch, n > 0) for n, launch in enumerate(step))
                 uses.append((node, [item for launch in step for item in launch.arguments]))
+                for kernel in (kernel for launch in step for kernel in launch.kernels):
+                    self._objects.start(kernel)
         return buffers.lifetimes(uses)
 
     def _write_memory(
@@ -161,7 +163,7 @@ class _Writer:
             layout.BLOCK: launch.block,
             layout.COST: launch.cost,
         }
-        formulas.put_address(at + layout.KERNEL, self._code[launch.kernel])
+        formulas.put_address(at + layout.KERNEL, self._objects.code(launch.kernel))
         for field, size in header.items():
             formulas.put_amount(at + field, formulas.size(size))
         for place, argument in enumerate(launch.arguments):
@@ -171,7 +173,7 @@ class _Writer:
         """Its base goes at `at`, where the template has ZERO_BASE, and its offset after that."""
         formulas = self._formulas
         if isinstance(argument, Kernel):
-            formulas.put_address(at + 1, self._code[argument])
+            formulas.put_address(at + 1, self._objects.code(argument))
         elif isinstance(argument, np.ndarray):
             formulas.put_address(at + 1, argument)
         elif not isinstance(argument, Address):
@@ -180,7 +182,7 @@ class _Writer:
             buffer = self._buffers.owner(argument.value)
             offset = formulas.size(argument.offset * buffer.dtype.itemsize)
             if isinstance(buffer, Constant):
-                formulas.put_address(at + 1, buffer.array, offset)
+                formulas.put_address(at + 1, buffer.array.view(stored(buffer.dtype)), offset)
             else:
                 base, start = self._start(buffer)
                 formulas.put(at, base)

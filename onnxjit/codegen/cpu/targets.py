@@ -1,25 +1,41 @@
-"""Describes a processor from its names in LLVM. Every constant that depends on one is here."""
+"""Describes a processor for the code generator. Every constant that depends on one is here."""
 
 from __future__ import annotations
 
+import os
+
+import llvmlite.binding as llvm
+
+from onnxjit.errors import InputError
+from onnxjit.executable.processors import PROCESSORS, features, host_level
 from onnxjit.executable.target import Target
 
-_AVX512 = {"+avx512f", "+avx512bw", "+avx512dq", "+avx512vl"}
+
+def host_target() -> Target:
+    return describe(os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name(), host_level())
 
 
-def describe(triple: str, cpu: str, features: str) -> Target:
-    has = set(features.split(","))
+def named_target(cpu: str) -> Target:
+    """Another processor of this machine's architecture."""
+    known = PROCESSORS if llvm.get_process_triple().startswith("x86_64") else {"generic": 0}
+    if cpu not in known:
+        raise InputError(f"{cpu!r} is not a processor. Choose from {', '.join(known)}.")
+    return describe(cpu, known[cpu])
+
+
+def describe(cpu: str, level: int) -> Target:
+    triple, has = llvm.get_process_triple(), features(level)
     is_x86, is_arm = triple.startswith("x86_64"), triple.startswith(("aarch64", "arm64"))
-    has_avx2, has_avx512, is_zen = "+avx2" in has, has >= _AVX512, cpu.startswith("znver")
+    has_avx2, has_avx512, is_zen = "avx2" in has, "avx512f" in has, cpu.startswith("znver")
     return Target(
         triple,
         cpu,
-        features,
+        level,
         vector_bytes=64 if has_avx512 else 32 if has_avx2 else 16,
         registers=32 if has_avx512 or is_arm else 16,
         has_avx2=has_avx2,
         has_avx512=has_avx512,
-        has_byte_permutes=has_avx512 and "+avx512vbmi" in has,
+        has_byte_permutes="avx512vbmi" in has,
         spin_instruction="pause" if is_x86 else "isb" if is_arm else "",
         bytes_per_step=4 if is_zen else 2,  # fitted on convolutions
         # A chunk shares the first-level cache with a tile's rows. Zen's second level keeps up with

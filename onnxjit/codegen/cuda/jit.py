@@ -7,13 +7,13 @@ import os
 from importlib import metadata
 from typing import Any
 
-from onnxjit.codegen import cache
 from onnxjit.codegen.cache_key import cache_key
 from onnxjit.codegen.cuda.library import ADVICE, cuda
 from onnxjit.codegen.numba_core import in_session, memoised, parameter_type
 from onnxjit.errors import DeviceError
 from onnxjit.executable.code import Kernel
 from onnxjit.executable.cuda import ENTRY
+from onnxjit.support import cache
 
 Capability = tuple[int, int]
 

@@ -15,9 +15,18 @@ from onnxjit.ir.host import Host
 from onnxjit.ir.sizes import Bindings
 from onnxjit.ir.types import STRING, Array, DType, TensorType, dtype_name
 
-Definitions: TypeAlias = Mapping[tuple[str, str], Callable[..., Any]]  # by domain and name
 
-DEFINITIONS: dict[tuple[str, str], Callable[..., Any]] = {}
+@dataclass(frozen=True, eq=False)
+class Definition:
+    """What a user gave to `custom_op`."""
+
+    function: Callable[..., Any]
+    infer: Callable[..., Any] | None
+
+
+Definitions: TypeAlias = Mapping[tuple[str, str], Definition]  # by domain and name
+
+DEFINITIONS: dict[tuple[str, str], Definition] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +40,7 @@ class Custom(Host):
         return self.run(DEFINITIONS, bindings, *inputs)
 
     def run(self, definitions: Definitions, bindings: Bindings, *inputs: Any) -> list[Array]:
-        function, given = definitions[self.domain, self.name], map(copy.deepcopy, inputs)
+        function, given = definitions[self.domain, self.name].function, map(copy.deepcopy, inputs)
         operands = [next(given) if there else None for there in self.present]
         answer = call(function, operands, self.attributes, self.subject)
         results = list(answer) if isinstance(answer, tuple | list) else [answer]

@@ -54,7 +54,8 @@ class Linked:
 
     def __init__(self, segment: CpuSegment, threads: int) -> None:
         self.segment, self.template = segment, segment.template.copy()
-        self.template[: layout.PORTS] = FUEL, threads, POOL.address, max_memory()
+        duration = limits.STEP_SECONDS * 10**12
+        self.template[: layout.PORTS] = FUEL, threads, POOL.address, max_memory(), duration
         addresses = [
             address(item) if isinstance(item, ObjectCode) else item.ctypes.data
             for _, item in segment.links

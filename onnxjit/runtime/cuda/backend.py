@@ -5,6 +5,7 @@ from __future__ import annotations
 from onnxjit.executable.cpu import CpuSegment
 from onnxjit.executable.cuda import GpuSegment
 from onnxjit.executable.program import Segment
+from onnxjit.ir.host.custom import Definitions
 from onnxjit.ir.sizes import Bindings
 from onnxjit.runtime.backend import Backend, Compiler
 from onnxjit.runtime.cpu.stage import CpuStage
@@ -17,8 +18,10 @@ from onnxjit.runtime.stage import KernelStage, Runner
 class GpuBackend(Backend):
     """A backend whose values may be in a device's memory."""
 
-    def __init__(self, compiler: Compiler, threads: int, device: Device) -> None:
-        super().__init__(compiler, threads)
+    def __init__(
+        self, compiler: Compiler, threads: int, definitions: Definitions, device: Device
+    ) -> None:
+        super().__init__(compiler, threads, definitions)
         self.context = Context(device, compiler)
 
     def load(self, segment: Segment) -> KernelStage:

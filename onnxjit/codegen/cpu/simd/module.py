@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from llvmlite import ir
 
+from onnxjit.codegen.cpu.targets import host_target
 from onnxjit.executable.target import Target
 
 
@@ -12,4 +13,5 @@ def set_target(module: ir.Module, target: Target) -> None:
 
 
 def target_of(builder: ir.IRBuilder) -> Target:
-    return builder.module.onnxjit_target
+    """A module of numba's own has none, and is for this processor."""
+    return getattr(builder.module, "onnxjit_target", None) or host_target()

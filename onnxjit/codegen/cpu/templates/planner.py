@@ -27,6 +27,7 @@ from onnxjit.executable.layout import (
     CHUNK,
     COST,
     DIVIDE,
+    DURATION,
     FLOAT32,
     FLOAT64,
     FORMULA_LENGTH,
@@ -53,7 +54,6 @@ from onnxjit.executable.layout import (
 MIN_SHARE = 8_000_000  # picoseconds of work that repay handing it to another core
 CHUNKS_PER_THREAD = 8  # so that a slow or late thread leaves little for the others to wait on
 MIN_BLOCKS = 8  # for each thread; with fewer, even shares beat whole blocks
-MAX_DURATION = 0  # picoseconds of one step
 
 OVERFLOW = 2.0**63
 
@@ -131,7 +131,7 @@ def plan(words: Any, formulas: Any, count: int) -> int:
     while step[KERNEL]:
         if step[WORK] > 0 and step[CHUNK] < step[WORK]:
             threads = words[THREADS]
-        if step[WORK] > 0 and duration(step) > MAX_DURATION and not too_long:
+        if step[WORK] > 0 and duration(step) > words[DURATION] and not too_long:
             too_long = address_of(step) - address_of(words)
         step = words_at(address_of(step) + step[NEXT])
 

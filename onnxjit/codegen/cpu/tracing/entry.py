@@ -24,7 +24,10 @@ def kernel_module(kernel: Kernel, target: Target, symbol: str) -> ir.Module:
     module = ir.Module()
     module.triple = target.triple
     set_target(module, target)
-    _add_entry(_body(module, kernel), symbol, kernel.is_variadic)
+    body = _body(module, kernel)
+    for function in body, _entry(body, symbol, kernel.is_variadic):
+        function.attributes.add("nounwind")
+        set.add(function.attributes, f'"tune-cpu"="{target.cpu}"')  # which llvmlite does not know
     return module
 
 
@@ -38,8 +41,7 @@ def _body(module: ir.Module, kernel: Kernel) -> ir.Function:
     ]
     function = ir.Function(module, ir.FunctionType(I64, kinds), "body")
     function.linkage = "internal"
-    for attribute in "alwaysinline", "nounwind":
-        function.attributes.add(attribute)
+    function.attributes.add("alwaysinline")
     for parameter in function.args:
         if parameter.type != I64:
             parameter.add_attribute("noalias")
@@ -63,10 +65,9 @@ def _bound(pointee: Pointee, parameters: Iterator[ir.Value]) -> Any:
     return getattr(pointee, "_make", tuple)([_bound(part, parameters) for part in pointee])
 
 
-def _add_entry(body: ir.Function, symbol: str, is_variadic: bool) -> None:
+def _entry(body: ir.Function, symbol: str, is_variadic: bool) -> ir.Function:
     kind = ir.FunctionType(I64, [*[I64] * DIRECT_ARGUMENTS, I64.as_pointer()])
     entry = ir.Function(body.module, kind, symbol)
-    entry.attributes.add("nounwind")
     builder = ir.IRBuilder(entry.append_basic_block())
     *words, block = entry.args
     extra = [builder.gep(block, [I64(n)]) for n in range(len(body.args) - DIRECT_ARGUMENTS)]
@@ -77,3 +78,4 @@ def _add_entry(body: ir.Function, symbol: str, is_variadic: bool) -> None:
         for word, parameter in zip(words, body.args, strict=False)
     ]
     builder.ret(builder.call(body, arguments))
+    return entry
