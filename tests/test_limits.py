@@ -77,10 +77,12 @@ def test_vast_attributes(kind, inputs, attributes, message):
 
 
 def test_more_memory_than_the_container_has(monkeypatch):
-    monkeypatch.setattr(limits, "max_memory", lambda: 1 << 20)
+    monkeypatch.setattr("onnxjit.runtime.cpu.plan.max_memory", lambda: 1 << 20)
     function = onnxjit.compile(parse("(float[N, 1] x, float[M] y) => (z) { z = Add(x, y) }"))
     with pytest.raises(onnxjit.InputError, match="need 4 MiB"):
         function(np.ones((1024, 1)), np.ones(1024))
+    with pytest.raises(onnxjit.InputError, match="more memory than there is"):
+        function.as_njit()(np.ones((1024, 1)), np.ones(1024))
     assert function([[1]], [2]) == [[3]]
 
 

@@ -49,9 +49,9 @@ def test_ctrl_c_is_answered_at_once_and_breaks_no_later_compile():
     """Each interrupted function stays blocked until the caller has its KeyboardInterrupt."""
     script = """
         import signal, threading
-        from llvmlite.binding import ExecutionEngine
-        from numba.core import base, typing, typeinfer
-        from onnxjit.codegen.cpu import simd
+        from llvmlite import binding
+        from numba.core import base, typing
+        from numba.core.typing import templates
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
         def interrupt(owner, name, work, when=lambda *arguments: True):
@@ -73,17 +73,20 @@ def test_ctrl_c_is_answered_at_once_and_breaks_no_later_compile():
 
         model = parse("(float[N] x) => (y) { y = Neg(x) }")
         build = lambda: onnxjit.compile(model, threads=1, cache=False)
-        registers_load = lambda context, function, kind: function is simd.load
-        interrupt(typing.context.BaseContext, "_insert_global", build, registers_load)
-        interrupt(typeinfer.TypeInferer, "build_constraint", build)
-        interrupt(ExecutionEngine, "finalize_object", build)
+        interrupt(templates, "infer_global", build)  # while the compiler is imported
+        interrupt(binding, "parse_assembly", build)
+        from onnxjit.codegen.cpu import emission, simd
+        interrupt(emission.Emission, "run", build)
         f = build()
         negate = f.as_njit()
+        registers_load = lambda context, function, kind: function is simd.load
+        context = typing.context.BaseContext
+        interrupt(context, "_insert_global", lambda: negate(np.ones(1, "f4")), registers_load)
         interrupt(base.BaseContext, "get_function", lambda: negate(np.ones(1)))
         print(*f([2]), *negate(np.ones(1)))
     """
     *places, called, jitted = processes.run(script)
-    assert places == ["_insert_global", "build_constraint", "finalize_object", "get_function"]
+    assert places == ["infer_global", "parse_assembly", "run", "_insert_global", "get_function"]
     assert (called, jitted) == ("-2.0", "-1.0")
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
+import onnxjit
 from onnxjit.cli import main, timing
 from onnxjit.support import cache
 from tests.support.models import parse
@@ -86,10 +87,20 @@ def test_bench_asks_for_open_sizes(cli):
     assert "at 4 rows" in cli("bench m.onnx --size T=3 --rows 4 --threads 1")
 
 
+def test_build(cli):
+    assert cli("build m.onnx -o m.onnxjit --cpu generic --columns a,b") == ""
+    function = onnxjit.load("m.onnxjit")
+    np.testing.assert_allclose(function({"b": np.log(3), "a": 0}), [[0.25, 0.75]], 1e-6)
+    assert function.variants.known[0].executable.target.cpu == "generic"
+    assert "Choose from generic" in cli("build m.onnx -o m.onnxjit --cpu z80", fails=True)
+    assert "replace the model" in cli("build m.onnx -o m.onnx", fails=True)
+    assert "onnxjit.load" in cli("inspect m.onnxjit", fails=True)
+
+
 def test_cache(cli, monkeypatch):
     monkeypatch.setenv("ONNXJIT_CACHE_DIR", "kernels")
     cache.write("key", bytes(1 << 20))
-    assert cli("cache") == "kernels: 1 kernels, 1.0 of 256 MiB\n"
+    assert cli("cache") == "kernels: 0 models, 1 kernels, 1.0 of 4,096 MiB\n"
     assert "0 kernels" in cli("cache clear") and cache.read("key") is None
 
 

@@ -1,11 +1,15 @@
 import gc
+import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import onnxjit
 from tests.support.models import normal, parse
+
+TEXT = "(float[N, K] x) => (y) { a = MatMul(x, w) y = Softmax(a) }"
 
 
 @pytest.fixture
@@ -16,9 +20,10 @@ def held():
     tracemalloc.stop()
 
 
-def network(width):
-    text = "(float[N, K] x) => (y) { a = MatMul(x, w) y = Softmax(a) }"
-    return onnxjit.compile(parse(text.replace("K", str(width)), w=normal(width, width)), threads=1)
+def network(width, **options):
+    return onnxjit.compile(
+        parse(TEXT.replace("K", str(width)), w=normal(width, width)), threads=1, **options
+    )
 
 
 @pytest.fixture
@@ -50,8 +55,37 @@ def test_dropping_a_function_frees_its_weights_at_once(request):
     held = request.getfixturevalue("held")
     request.addfinalizer(gc.enable)
     gc.disable()
-    function = network(1024)
+    function = network(1024, cache=False)
     function(normal(1, 1024))
     assert held() > 4 << 20
     del function
     assert held() < 1 << 20
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_weights_lie_in_the_cache_and_are_unmapped_with_their_function(request):
+    network(1000)(normal(1, 1000))
+    held = request.getfixturevalue("held")
+    request.addfinalizer(gc.enable)
+    gc.collect()
+    gc.disable()
+
+    def mappings():
+        return Path("/proc/self/maps").read_text().count(".model")
+
+    before, model = mappings(), parse(TEXT.replace("K", "1000"), w=normal(1000, 1000, seed=1))
+    function = onnxjit.compile(model, threads=1)
+    gc.collect()  # of what compiling left
+    assert held() < 1 << 20 and mappings() == before + 1
+    del function
+    assert mappings() == before
+
+
+def test_variants_share_their_weights(request):
+    model = parse("(float[] x) => (y) { y = MatMul(x, w) }", w=normal(512, 512))
+    function = onnxjit.compile(model, threads=1, cache=False)
+    function(normal(9, 512))
+    held = request.getfixturevalue("held")
+    function(normal(2, 9, 512))
+    gc.collect()
+    assert function.explain().count("kernel ") == 2 and held() < 512 * 512 * 4 / 2

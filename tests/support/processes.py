@@ -12,8 +12,8 @@ from tests.support.models import normal, parse
 """
 
 
-def start(script, *arguments, stderr=None, **variables):
-    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(script), *map(str, arguments)]
+def start(script, *arguments, stderr=None, prelude=PRELUDE, **variables):
+    command = [sys.executable, "-c", prelude + textwrap.dedent(script), *map(str, arguments)]
     environment = os.environ | {name: str(value) for name, value in variables.items()}
     return subprocess.Popen(
         command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, stderr=stderr, text=True
@@ -32,3 +32,8 @@ def finish(process):
 
 def run(script, *arguments, **options):
     return finish(start(script, *arguments, **options))
+
+
+def run_bare(script, *arguments, **variables):
+    """With nothing imported beforehand."""
+    return finish(start(script, *arguments, prelude="", **variables))

@@ -6,6 +6,8 @@ Kernels are vectorised already, so one of LLVM's standard pipelines is enough, l
 from __future__ import annotations
 
 import ctypes
+import weakref
+from collections.abc import Iterable
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -33,6 +35,9 @@ class Emission:
         self._passes = self._builder.getModulePassManager()
         self._buffer: Any = None
         self._error = ffi.OutputString()
+        # A context frees its modules, so it must go last, even when an error drops them all.
+        parts = self._passes, self._builder, self._module, self._machine, self._context
+        self._close = weakref.finalize(self, _close, parts)
 
     def run(self) -> None:
         """It holds no lock, Python's included."""
@@ -46,9 +51,13 @@ class Emission:
         start = ffi.lib.LLVMPY_GetBufferStart(self._buffer)
         data = ctypes.string_at(start, ffi.lib.LLVMPY_GetBufferSize(self._buffer))
         ffi.lib.LLVMPY_DisposeMemoryBuffer(self._buffer)
-        for part in self._passes, self._builder, self._module, self._machine, self._context:
-            part.close()
+        self._close()
         return data
+
+
+def _close(parts: Iterable[Any]) -> None:
+    for part in parts:
+        part.close()
 
 
 def _machine(target: Target) -> llvm.TargetMachine:

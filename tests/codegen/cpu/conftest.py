@@ -2,23 +2,22 @@
 
 import pytest
 
-from onnxjit.codegen.cpu import targets
+from onnxjit.codegen.cpu.targets import host_target
 
-HOST = targets.host_target()
-TARGETS = {"host": HOST, "generic": targets.named_target("generic")}
-if HOST.has_avx512:
-    TARGETS["avx2"] = targets.named_target("haswell")
+HOST = host_target()
 
 
 def pytest_generate_tests(metafunc):
-    chosen = dict(TARGETS)
+    names = ["host", "generic", *["haswell"] * HOST.has_avx512]
     # Only forests permute bytes, so only they differ on AVX-512 that cannot.
     if HOST.has_byte_permutes and metafunc.module.__name__.endswith("test_forests"):
-        chosen["avx512"] = targets.named_target("skylake-avx512")
-    metafunc.parametrize("target", chosen.values(), ids=list(chosen), indirect=True)
+        names.append("skylake-avx512")
+    metafunc.parametrize("target", names, indirect=True)
 
 
 @pytest.fixture(autouse=True)
 def target(request, monkeypatch):
-    monkeypatch.setattr(targets, "host_target", lambda: request.param)
-    return request.param
+    if request.param != "host":
+        monkeypatch.setenv("NUMBA_CPU_NAME", request.param)
+        assert host_target().level < HOST.level or not HOST.level
+    return host_target()

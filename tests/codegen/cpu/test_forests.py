@@ -177,7 +177,7 @@ def test_few_rows_take_turns_in_a_forest_past_the_cache(monkeypatch):
     model = chain([forests.regressor(trees)], x, ["Y"])
     assert "paths in turn" not in onnxjit.compile(model).explain()
     monkeypatch.setattr("onnxjit.codegen.cpu.forests.walks.CACHED_BYTES", 1000)
-    f = onnxjit.compile(model)
+    f = onnxjit.compile(model, cache=False)
     assert "paths in turn" in f.explain()
     np.testing.assert_array_equal(f(x), forests.walk(trees, x, 1, "SUM"))
 
