@@ -33,7 +33,8 @@ def function():
 
 def test_many_calls_keep_nothing(function, held):
     x = normal(1, 16)
-    function(x)
+    for _ in range(3000):  # until Python's list of free tuples is full
+        function(x)
     before = held()
     for _ in range(100_000):
         function(x)
