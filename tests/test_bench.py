@@ -1,5 +1,6 @@
 """The harness on a tiny forest, and its arithmetic on made-up figures. Nothing asserts a time."""
 
+import sys
 from dataclasses import replace
 from functools import partial
 
@@ -7,7 +8,18 @@ import numpy as np
 import pytest
 
 import onnxjit
-from bench import compare, cpu, energy, frames, prediction, scaling, synthetic, tabular, workloads
+from bench import (
+    compare,
+    cpu,
+    energy,
+    frames,
+    prediction,
+    scaling,
+    startup,
+    synthetic,
+    tabular,
+    workloads,
+)
 from bench.agreement import disagreement, disagreement_in_scores
 from bench.engines import ENGINES, Engine, Setting
 from bench.prediction import Share, Step
@@ -106,3 +118,11 @@ def test_frames_are_timed_beside_the_library(capsys):
     assert frames.main(["logistic", "--quick"]) == 0
     name, *cells = capsys.readouterr().out.splitlines()[-1].strip("| ").split(" | ")
     assert name == "pipeline-logistic" and len(cells) == 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_starts_are_timed_beside_onnxruntime(capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr(workloads, "BUILD", tmp_path)
+    assert startup.main(["mnist-dense", "--rounds", "1"]) == 0
+    name, *cells = capsys.readouterr().out.splitlines()[-1].strip("| ").split(" | ")
+    assert name == "mnist-dense" and len(cells) == 6 and min(map(float, cells)) > 0

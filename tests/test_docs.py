@@ -8,8 +8,11 @@ import lightgbm
 import onnx
 import pytest
 
+import onnxjit
 from onnxjit.cli import main, timing
-from tests.support.models import normal, parse
+from onnxjit.codegen.cpu.targets import host_target
+from onnxjit.ir.printer import show
+from tests.support.models import lowered, normal, optimized, parse
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -26,7 +29,7 @@ def an_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", ["estimators.md", "tables.md", "numba.md", "packages.md", "clusters.md"]
+    "page", ["estimators.md", "tables.md", "numba.md", "packages.md", "clusters.md", "saving.md"]
 )
 def test_python_examples(page):
     """Spark's is left out, since it needs Java and 400 MB."""
@@ -52,8 +55,17 @@ def test_command_line_examples(monkeypatch):
     assert Path("scores.csv").read_text().split() == ['"id","y"', '"7",-41']
 
 
+@pytest.mark.skipif(not host_target().has_avx2, reason="the page shows a kernel for AVX2")
+def test_the_model_that_the_architecture_follows(monkeypatch):
+    monkeypatch.setenv("NUMBA_CPU_NAME", "haswell")
+    (text,), (kernel,) = blocks("architecture.md", "onnx"), blocks("architecture.md", "kernel")
+    graphs = [show(stage(parse(text))) + "\n" for stage in (lowered, optimized)]
+    assert graphs == blocks("architecture.md", "ir")
+    assert onnxjit.compile(parse(text)).source.endswith(kernel)
+
+
 def test_links_lead_somewhere():
-    for page in DOCS.parent / "README.md", *DOCS.glob("*.md"):
+    for page in *DOCS.parent.glob("*.md"), *DOCS.glob("*.md"):
         for file, anchor in re.findall(
             r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
         ):
