@@ -26,7 +26,7 @@ from onnxjit.cli.timing import Engine, seconds_per_call
 
 
 class Job(NamedTuple):
-    """A model, with the batches at which it is timed."""
+    """A model, and the speeds that it aims for on an H100, with TF32 off for the peer."""
 
     name: str
     build: Callable[[], onnx.ModelProto]

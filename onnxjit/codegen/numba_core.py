@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
@@ -16,10 +15,6 @@ from onnxjit.executable.code import Pointee
 from onnxjit.support.compiling import uninterrupted
 
 Result = TypeVar("Result")
-
-MAX_MEMOISED = 1 << 12
-
-_signatures: dict[Any, Any] = {}
 
 
 def in_session(function: Callable[..., Result], *arguments: Any) -> Result:
@@ -40,29 +35,6 @@ def in_session(function: Callable[..., Result], *arguments: Any) -> Result:
 
     # When numba itself is the caller, another thread would wait for its lock for ever.
     return run() if global_compiler_lock.is_locked() else uninterrupted(run)
-
-
-@contextmanager
-def memoised() -> Iterator[None]:
-    """Spares numba from typing the same call again, which is over a third of a kernel's compile.
-
-    The caller holds numba's lock, so no other compile meets the changed class.
-    """
-    resolve = types.Function.get_call_type
-
-    def remembered(function: Any, context: Any, arguments: Any, keywords: Any) -> Any:
-        key = context, function, tuple(arguments), tuple(dict(keywords).items())
-        if (signature := _signatures.get(key)) is None:
-            if len(_signatures) > MAX_MEMOISED:
-                _signatures.clear()
-            signature = _signatures[key] = resolve(function, context, arguments, keywords)
-        return signature
-
-    types.Function.get_call_type = remembered
-    try:
-        yield
-    finally:
-        del types.Function.get_call_type
 
 
 def declare(function: Any, result_type: Callable[..., Any]) -> None:

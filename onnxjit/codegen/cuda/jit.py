@@ -4,18 +4,26 @@ from __future__ import annotations
 
 import functools
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import metadata
 from typing import Any
 
+from numba import types
+
 from onnxjit.codegen.cache_key import cache_key
 from onnxjit.codegen.cuda.library import ADVICE, cuda
-from onnxjit.codegen.numba_core import in_session, memoised, parameter_type
+from onnxjit.codegen.numba_core import in_session, parameter_type
 from onnxjit.errors import DeviceError
 from onnxjit.executable.code import Kernel
 from onnxjit.executable.cuda import ENTRY
 from onnxjit.support import cache
 
 Capability = tuple[int, int]
+
+MAX_MEMOISED = 1 << 12
+
+_signatures: dict[Any, Any] = {}
 
 
 def namespace(kernel: Kernel) -> dict[str, Any]:
@@ -32,9 +40,32 @@ def _ptx(kernel: Kernel, capability: Capability) -> str:
     module = namespace(kernel)
     parameters = tuple(map(parameter_type, kernel.pointees))
     function, threads = module[kernel.name], module["THREADS"]
-    with memoised():
+    with _memoised():
         text, _ = cuda.compile_ptx(function, parameters, cc=capability, launch_bounds=threads)
     return text.replace(text.partition(".entry ")[2].partition("(")[0], ENTRY)
+
+
+@contextmanager
+def _memoised() -> Iterator[None]:
+    """Spares numba from typing the same call again, which is over a third of a kernel's compile.
+
+    The caller holds numba's lock, so no other compile meets the changed class.
+    """
+    resolve = types.Function.get_call_type
+
+    def remembered(function: Any, context: Any, arguments: Any, keywords: Any) -> Any:
+        key = context, function, tuple(arguments), tuple(dict(keywords).items())
+        if (signature := _signatures.get(key)) is None:
+            if len(_signatures) > MAX_MEMOISED:
+                _signatures.clear()
+            signature = _signatures[key] = resolve(function, context, arguments, keywords)
+        return signature
+
+    types.Function.get_call_type = remembered
+    try:
+        yield
+    finally:
+        del types.Function.get_call_type
 
 
 def cubin(kernel: Kernel, capability: Capability, use_cache: bool) -> bytes:
