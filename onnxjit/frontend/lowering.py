@@ -144,7 +144,7 @@ class Scope:
         rest = deque(nodes)
         while rest:
             node, start = rest[0], len(self.tracer.nodes)
-            self.tracer.origins = (node.label,)
+            self.tracer.origins, self.tracer.env.asker = (node.label,), node.label
             try:
                 replacement = self._lower_node(node)
             except NeedsCall as question:

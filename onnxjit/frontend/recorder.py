@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import math
+from collections.abc import Callable, Hashable
 
 from onnxjit.errors import UnsupportedError
 from onnxjit.frontend.shape_env import NeedsCall, ShapeEnv
-from onnxjit.ir import builder, folding, sizes
+from onnxjit.ir import builder, expr, folding, sizes
+from onnxjit.ir.expr import Expr
 from onnxjit.ir.graph import Constant, Literal, Node, Primitive, Value
 from onnxjit.ir.guard import equal
-from onnxjit.ir.loops import Reduce
-from onnxjit.ir.sizes import Shape, Size
+from onnxjit.ir.loops import Map, Reduce
+from onnxjit.ir.sizes import Axis, Shape, Size
 from onnxjit.ir.types import Mismatch, TensorType
 from onnxjit.support import limits
 
 _EAGER_FOLD = 256  # elements; enough for the shapes and axes that later operators ask for
+_MAX_INLINED = 32  # parts of an expression on sizes in floats
 
 
 class Recorder(builder.Builder):
@@ -28,6 +31,8 @@ class Recorder(builder.Builder):
         self.items: dict[Value, list[Value]] = {}  # of the sequences whose length is known
         self._of_sizes: dict[Value, Node] = {}  # results that depend on no tensor's contents
         self._settled: dict[Value, Value] = {}
+        self._fractional: dict[Value, Expr] = {}  # the bodies of those that no literal can hold
+        self._remembered: dict[Hashable, tuple[int, Node, Value]] = {}
 
     def emit(self, op: Primitive, *inputs: Value) -> tuple[Value, ...]:
         outputs, node = super().emit(op, *inputs), self.nodes[-1]
@@ -52,11 +57,38 @@ class Recorder(builder.Builder):
             ]:
                 waiting += operands
             else:
-                folded = None
-                with contextlib.suppress(NeedsCall):
-                    folded = folding.fold(node.reading(self._settled), _EAGER_FOLD, self.env.guess)
-                self._settled[waiting[-1]] = folded or waiting[-1]
+                self._settled[waiting[-1]] = self._folded(node.reading(self._settled))
         return self._settled.get(value, value)
+
+    def _folded(self, node: Node) -> Value:
+        """A fraction of a size goes into the loops that read it, until one rounds it."""
+        result = node.output
+        if isinstance(node.op, Map):
+            body = expr.rewrite(builder.reopen(node.op.body, node.inputs), self._inlined)
+            closed, inputs = builder.close(body)
+            node = builder.make_node(Map(node.op.shape, closed), inputs)
+            if result.dtype.kind == "f" and len(expr.walk(body)) <= _MAX_INLINED:
+                self._fractional[result] = body
+        with contextlib.suppress(NeedsCall):
+            return folding.fold(node, _EAGER_FOLD, self.env.guess) or result
+        return result
+
+    def _inlined(self, part: Expr) -> Expr:
+        body = self._fractional.get(part.detail) if part.op == "load" else None
+        if body is None or (indices := expr.position(part)) is None:
+            return part
+        return expr.substitute(body, {Axis(n): index for n, index in enumerate(indices)})
+
+    def once(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """What `make` emitted under this key before, if that is still in scope."""
+        if key in self._remembered:
+            place, node, value = self._remembered[key]
+            if self.nodes[place : place + 1] == [node]:
+                return value
+        value = make()
+        if self.nodes and value in self.nodes[-1].outputs:
+            self._remembered[key] = len(self.nodes) - 1, self.nodes[-1], value
+        return value
 
     def broadcast(self, *shapes: Shape) -> Shape:
         result: list[Size] = [1] * max(map(len, shapes))

@@ -13,7 +13,7 @@ import numpy as np
 
 from onnxjit.ir import folding, sizes
 from onnxjit.ir.graph import Constant, Literal, Sizes, Value, symbols
-from onnxjit.ir.guard import Condition, Guard, at_least, equal
+from onnxjit.ir.guard import Condition, Guard, at_least, equal, integers_of
 from onnxjit.ir.sizes import Bindings, Poly, Size, Symbol
 from onnxjit.ir.types import Array, Mismatch
 
@@ -46,6 +46,8 @@ class ShapeEnv:
         self._values: dict[int, Array] = {}
         self.equalities: dict[Symbol, Size] = {}
         self.guessed = False
+        self.asker = ""  # the label of the node that is being lowered
+        self._askers: dict[Condition | int, str] = {}
         self.widened: dict[Value, Value] = {}  # the narrow value that each stands for
 
     def fresh(self, name: str = "size", signed: bool = False) -> Symbol:
@@ -53,7 +55,7 @@ class ShapeEnv:
 
     def guard(self) -> Guard:
         types = tuple(value.type for value in self._inputs)
-        return Guard(types, self._elements, self._values, tuple(self._conditions))
+        return Guard(types, self._elements, self._values, tuple(self._conditions), self._askers)
 
     def decide(self, condition: Condition, likely: bool) -> bool:
         settled = self._settled(condition)
@@ -65,7 +67,7 @@ class ShapeEnv:
     def guess(self, condition: Condition) -> bool:
         """`decide`, with what is likely taken from sizes that are all alike and large."""
         typical = dict.fromkeys(sizes.variables(condition.size), _TYPICAL_SIZE)
-        return self.decide(condition, bool(condition.truth(typical)))  # type: ignore[arg-type]
+        return self.decide(condition, condition.holds(typical))  # type: ignore[arg-type]
 
     def require(self, condition: Condition, problem: str) -> None:
         settled = self._settled(condition)
@@ -99,23 +101,39 @@ class ShapeEnv:
             return self.value(self.widened[value]).astype(value.dtype)
         if value not in self._arrays:
             raise NeedsCall("the value of an operand")
-        return self._values.setdefault(self._inputs.index(value), self._arrays[value].copy())
+        self._askers.setdefault(number := self._inputs.index(value), self.asker)
+        return self._values.setdefault(number, self._arrays[value].copy())
 
     def elements(self, value: Value) -> list[Size]:
         """An integer tensor's contents as sizes, so that one lowering serves many."""
         if isinstance(value, Literal):
             return [sizes.substitute(s, self.equalities) for s in folding.contents(value).flat]
+        return self._symbols_for(value)
+
+    def fractions(self, value: Value) -> list[tuple[Size, Size]]:
+        """A float tensor's contents as (top, bottom), so that one lowering serves many."""
+        if isinstance(value, Sizes):
+            return [(size, 1) for size in self.elements(value)]
+        if value in self.widened:
+            return self.fractions(self.widened[value])
+        parts = (
+            integers_of(value.array) if isinstance(value, Constant) else self._symbols_for(value)
+        )
+        return list(zip(parts[::2], parts[1::2], strict=True))
+
+    def _symbols_for(self, value: Value) -> list[Size]:
         if value not in self._arrays or self._bindings is None:
             raise NeedsCall("the value of an operand")
-        number, found = self._inputs.index(value), self._arrays[value].ravel().tolist()
+        number, found = self._inputs.index(value), integers_of(self._arrays[value])
         if number not in self._elements:
             self._elements[number] = tuple(self.fresh("item", signed=item < 0) for item in found)
             self._entry += self._elements[number]
             self._bindings.update(zip(self._elements[number], found, strict=True))
-            self._conditions += [
-                at_least(sizes.of(s), 0) for s in self._elements[number] if not s.signed
-            ]
-            self.decide(equal(value.tensor.size, len(found)), True)
+            self._askers.setdefault(number, self.asker)
+            for symbol in self._elements[number]:
+                if not symbol.signed:
+                    self._record(at_least(sizes.of(symbol), 0))
+            self.decide(equal(value.tensor.size, self._arrays[value].size), True)
         return [sizes.of(symbol) for symbol in self._elements[number]]
 
     def _settled(self, condition: Condition) -> bool | None:
@@ -133,16 +151,20 @@ class ShapeEnv:
     def _assume(self, condition: Condition, likely: bool) -> bool:
         if not sizes.variables(condition.size).issubset(self._entry):
             raise NeedsCall("a size that depends on data")
-        answer = likely if self._bindings is None else bool(condition.truth(self._bindings))
+        answer = likely if self._bindings is None else condition.holds(self._bindings)
         assumed = condition if answer else condition.negated()
         equalities = self._solve(assumed)
         if equalities is not self.equalities and any(
             earlier.truth(equalities) is False for earlier in self._conditions
         ):
             answer, assumed, equalities = not answer, assumed.negated(), self.equalities
-        self._conditions.append(assumed)
+        self._record(assumed)
         self.equalities = equalities
         return answer
+
+    def _record(self, condition: Condition) -> None:
+        self._conditions.append(condition)
+        self._askers.setdefault(condition, self.asker)
 
     def _solve(self, condition: Condition) -> dict[Symbol, Size]:
         """The equalities, with the newest symbol that `condition` determines eliminated."""

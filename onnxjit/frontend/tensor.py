@@ -12,13 +12,13 @@ from onnxjit.frontend.recorder import Recorder
 from onnxjit.frontend.shape_env import NeedsCall, ShapeEnv
 from onnxjit.ir import builder, expr, folding, sizes
 from onnxjit.ir.expr import Expr
-from onnxjit.ir.graph import Constant, Primitive, Value, symbols
+from onnxjit.ir.graph import Constant, Literal, Primitive, Value, symbols
 from onnxjit.ir.guard import at_least, equal
 from onnxjit.ir.host import Host, name_of
 from onnxjit.ir.sizes import Shape, Size
 from onnxjit.ir.structure import BindSize
 from onnxjit.ir.types import INT64, Array, DType, Mismatch, TensorType, Type, is_narrow, wide
-from onnxjit.ir.views import Reshape
+from onnxjit.ir.views import BoundsCheck, Reshape
 
 Body: TypeAlias = Callable[..., Expr]  # from loop indices to an element
 
@@ -55,11 +55,11 @@ class Tracer(Recorder):
         return Tensor(self, self.reduce(shape, extents, operation, element))
 
     def positive_part(self, size: Size, likely: bool = True) -> Size:
-        """`max(size, 0)`. The guard says which, but a size that depends on data is measured."""
+        """`max(size, 0)`. The guard says which, unless the size depends on data."""
         try:
             return size if self.env.decide(at_least(size, 0), likely) else 0
         except NeedsCall:
-            return self.integers(size).measured("size")
+            return sizes.positive(size)
 
 
 class Tensor:
@@ -162,16 +162,35 @@ class Tensor:
         for own, size in zip(self.shape, shape, strict=True):
             self.env.require(equal(own, size), problem)
 
+    def require(self, problem: str) -> None:
+        """That this scalar is true. If only the call can tell, a kernel checks."""
+        known = self.tracer.settled(self.value)
+        if not isinstance(known, Constant):
+            check = BoundsCheck(1, self.tracer.origins[0], is_assertion=True, problem=problem)
+            self.tracer.apply(check, self.apply("not").cast(INT64))
+        elif not known.array:
+            raise Mismatch(problem)
+
     def measured(self, name: str) -> Size:
-        """A scalar's value, or 0 if it is negative, as a new size."""
+        """An integer scalar, or 0 if it is negative. It is a new symbol if it depends on data."""
+        if isinstance(known := self.tracer.settled(self.value), Literal):
+            return self.tracer.positive_part(*self.env.elements(known))
         symbol = self.env.fresh(name)
-        self.tracer.emit(BindSize(symbol), self.value)
+        self.tracer.emit(BindSize((symbol,)), self.value)
         return sizes.of(symbol)
+
+    def counted(self, name: str, problem: str) -> Size:
+        """`measured` for a float, which is rounded toward zero and must fit an integer."""
+        whole = self.cast(INT64)
+        whole.map(lambda n: n.differs(np.iinfo(INT64).min)).require(problem)
+        return whole.measured(name)
 
     def reshape(self, *shape: Size) -> Tensor:
         return self if shape == self.shape else self.tracer.apply(Reshape(shape), self)
 
     def expand(self, shape: Shape) -> Tensor:
+        if shape == self.shape:
+            return self
         return self.tracer.build(shape, lambda *at: self.stretched(shape, at))
 
     def transpose(self, *order: int) -> Tensor:

@@ -18,9 +18,10 @@ def explain(variants: Variants) -> Iterator[str]:
 
 
 def _variants(variants: Variants) -> Iterator[str]:
-    for (_, guard, _), program in variants.known:
-        assumed = " and ".join(f"{c.size} {c.relation} 0" for c in guard.conditions)
+    for (_, guard, _), program, reason in variants.known:
+        assumed = " and ".join(map(str, guard.conditions))
         yield f"for inputs {show(guard.types)}{f' where {assumed}' * bool(assumed)}:"
+        yield f"  why    {reason}"
         yield from _indented(_steps(program))
 
 
@@ -63,7 +64,7 @@ def _indented(lines: Iterator[str]) -> Iterator[str]:
 
 
 def sources(variants: Variants) -> Iterator[str]:
-    for _, program in variants.known:
-        for stage in program.walk():
+    for variant in variants.known:
+        for stage in variant.program.walk():
             if isinstance(stage, KernelStage):
                 yield from stage.sources()

@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from onnxjit.errors import InputError
-from onnxjit.ir import guard, sizes
+from onnxjit.ir import guard, ratios, sizes
 from onnxjit.ir.expr import Expr, walk
 from onnxjit.ir.forest import Forest
 from onnxjit.ir.graph import Constant, Literal, Node, Sizes, concrete, symbols
 from onnxjit.ir.loops import Map, Reduce
 from onnxjit.ir.matmul import Product
+from onnxjit.ir.ratios import NotSymbolic, Ratio
 from onnxjit.ir.sequential import Accumulate, NonZero, Sort
 from onnxjit.ir.sizes import Axis, Size, Variable
 from onnxjit.ir.text import Find
-from onnxjit.ir.types import Array, TensorType
+from onnxjit.ir.types import Array, DType, TensorType
 from onnxjit.ir.views import BoundsCheck, Concat, Reshape
 
 MAX_SYMBOLIC = 64  # elements; shapes are shorter than this
@@ -39,14 +40,10 @@ _FOLDABLE = (
 Judge = Callable[[guard.Condition], bool]
 
 
-class _NotSymbolic(Exception):
-    """A result cannot be written as sizes."""
-
-
 def _proven(condition: guard.Condition) -> bool:
     truth = condition.truth({})
     if truth is None:
-        raise _NotSymbolic
+        raise NotSymbolic
     return truth
 
 
@@ -84,42 +81,50 @@ def contents(value: Literal) -> Array:
     """The elements of a literal as Python numbers and sizes."""
     if isinstance(value, Sizes):
         return np.array(value.contents, object).reshape(concrete(value.shape, {}))
-    array = value.read({})
-    return (array.astype(np.int64) if array.dtype.kind == "f" else array).astype(object)
+    return value.read({}).astype(object)
 
 
 def _fold_sizes(node: Node, holds: Judge) -> Literal | None:
-    op, kind = node.op, node.output.tensor
     if any(v.dtype.kind not in "bif" for v in (*node.inputs, node.output)):
         return None
     if any(sizes.evaluate(value.tensor.size, {}) > MAX_SYMBOLIC for value in node.inputs):
         return None
-    arrays = [value.array for value in node.inputs if isinstance(value, Constant)]
-    if not all(_is_whole(array) for array in arrays if array.dtype.kind == "f"):
-        return None
-    operands = [contents(value) for value in node.inputs if isinstance(value, Literal)]
-    if isinstance(op, Reshape | Concat):
-        return literal(kind, op.evaluate({}, *operands)[0])
-    if not isinstance(op, Map | Reduce):
-        return None
-    elements = np.empty(concrete(op.space, {}), object)
     try:
-        for point in np.ndindex(elements.shape):
-            at: dict[Variable, Size] = {Axis(n): i for n, i in enumerate(point)}
-            elements[point] = _element(op.body, at, operands, holds)
-    except _NotSymbolic:
+        return literal(node.output.tensor, _elements(node, holds))
+    except NotSymbolic:
         return None
+
+
+def _elements(node: Node, holds: Judge) -> Array:
+    op, operands = node.op, [contents(v) for v in node.inputs if isinstance(v, Literal)]
+    if isinstance(op, Reshape | Concat):
+        return _each(lambda x: _whole(_number(x)), op.evaluate({}, *operands)[0])
+    if not isinstance(op, Map | Reduce):
+        raise NotSymbolic
+    elements = np.empty(concrete(op.space, {}), object)
+    for point in np.ndindex(elements.shape):
+        at: dict[Variable, Size] = {Axis(n): i for n, i in enumerate(point)}
+        elements[point] = _whole(_element(op.body, at, operands, holds))
     if isinstance(op, Map):
-        return literal(kind, elements)
+        return elements
     if op.operation not in ("add", "mul"):
-        return None
+        raise NotSymbolic
     combine = np.sum if op.operation == "add" else np.prod
-    return literal(kind, combine(elements, axis=tuple(range(len(op.shape), len(op.space)))))
+    return combine(elements, axis=tuple(range(len(op.shape), len(op.space))))
 
 
-def _is_whole(array: Array) -> bool:
-    """Exporters scale sizes in floats. Small whole factors keep that exact for sizes of images."""
-    return bool(((np.abs(array) <= 1024) & (array == np.rint(array))).all())
+def _each(function: Callable[[Any], Any], array: Array) -> Array:
+    return np.fromiter(map(function, array.flat), object, array.size).reshape(array.shape)
+
+
+def _number(x: Any) -> Any:
+    return ratios.constant(x) if isinstance(x, float) else x
+
+
+def _whole(x: Any) -> Any:
+    if isinstance(x, Ratio):
+        raise NotSymbolic
+    return x
 
 
 def _element(body: Expr, at: dict[Variable, Size], operands: list[Array], holds: Judge) -> Any:
@@ -127,20 +132,38 @@ def _element(body: Expr, at: dict[Variable, Size], operands: list[Array], holds:
     for part in walk(body):
         args = [values[arg] for arg in part.args]
         if part.op == "index":
-            values[part] = sizes.substitute(part.detail, at)
-        elif part.op == "const" and part.dtype.kind in "bi":
-            values[part] = part.detail
+            value = sizes.substitute(part.detail, at)
+        elif part.op == "const" and part.dtype.kind in "bif":
+            value = _number(part.detail)
         elif part.op == "load" and all(isinstance(arg, int) for arg in args):
-            values[part] = operands[part.detail][tuple(args)]
+            value = _number(operands[part.detail][tuple(args)])
         elif part.op == "cast" and part.dtype.kind in "if" and part.dtype.itemsize >= 4:
-            values[part] = args[0] + 0
+            value = _cast(args[0], part.dtype, holds)
         elif part.op in _RULES:
-            values[part] = _RULES[part.op](*args)
+            value = _RULES[part.op](*args)
         elif part.op in _COMPARISONS:
-            values[part] = _COMPARISONS[part.op](holds, *args)
+            value = _COMPARISONS[part.op](holds, *map(_whole, args))
         else:
-            raise _NotSymbolic
+            raise NotSymbolic
+        values[part] = _within_precision(value, part.dtype, holds)
     return values[body]
+
+
+def _cast(x: Any, dtype: DType, holds: Judge) -> Any:
+    if not isinstance(x, Ratio):
+        return x + 0
+    if dtype.kind == "f":
+        return x
+    return ratios.floor(x) if holds(guard.at_least(x.top, 0)) else ratios.ceil(x)
+
+
+def _within_precision(x: Any, dtype: DType, holds: Judge) -> Any:
+    if not isinstance(x, Ratio) or (isinstance(x.top, int) and abs(x.top) <= ratios.MAX_PART):
+        return x
+    limit = 1 << np.finfo(dtype).nmant
+    if not (holds(guard.at_least(limit, x.top)) and holds(guard.at_least(x.top, -limit))):
+        raise NotSymbolic
+    return x.top if x.bottom == 1 else x
 
 
 def _unsigned(rule: Callable[[Any, Any], Size]) -> Callable[[Size, Size], Size]:
@@ -148,17 +171,20 @@ def _unsigned(rule: Callable[[Any, Any], Size]) -> Callable[[Size, Size], Size]:
 
     def checked(a: Size, b: Size) -> Size:
         if b == 0 or not (sizes.is_nonnegative(a) and sizes.is_nonnegative(b)):
-            raise _NotSymbolic
+            raise NotSymbolic
         return rule(a, b)
 
     return checked
 
 
 _RULES: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "neg": operator.neg,
+    "add": ratios.add,
+    "sub": ratios.subtract,
+    "mul": ratios.multiply,
+    "div": ratios.divide,
+    "neg": lambda x: ratios.multiply(x, -1),
+    "floor": ratios.floor,
+    "ceil": ratios.ceil,
     "quotient": _unsigned(operator.floordiv),
     "remainder": _unsigned(operator.mod),
     "where": lambda condition, a, b: a if condition else b,

@@ -25,7 +25,9 @@ def interpret(body: Expr, space: Shape, bindings: Bindings, operands: Sequence[A
     def atom_value(atom: Atom) -> Any:
         if isinstance(atom, Quotient):
             return np.floor_divide(size_value(atom.top), size_value(atom.bottom))
-        return grid[atom.number] if isinstance(atom, Axis) else bindings[atom]
+        if isinstance(atom, Axis):
+            return grid[atom.number]
+        return sizes.evaluate(sizes.of(atom), bindings)
 
     def size_value(size: Size) -> Any:
         return sum(

@@ -1,4 +1,4 @@
-"""Symbolic integers: polynomials over symbols, loop axes and floor quotients.
+"""Symbolic integers: polynomials over symbols, loop axes, floor quotients and positive parts.
 
 One algebra serves both tensor sizes and loop indices. The form is canonical, so equal expressions
 compare equal, and a remainder is written `a - b * (a // b)`, so it cancels against its quotient.
@@ -45,8 +45,17 @@ class Quotient(NamedTuple):
         return f"({top} // {bottom})"
 
 
+class Positive(NamedTuple):
+    """`max(size, 0)`. It holds no loop axis, so indices stay linear."""
+
+    size: Size
+
+    def __str__(self) -> str:
+        return f"max({self.size}, 0)"
+
+
 Variable: TypeAlias = Symbol | Axis
-Atom: TypeAlias = Variable | Quotient
+Atom: TypeAlias = Variable | Quotient | Positive
 Monomial: TypeAlias = tuple[Atom, ...]
 Bindings: TypeAlias = dict[Symbol, int]
 
@@ -172,6 +181,12 @@ def product(sizes: Iterable[Size]) -> Size:
     return total
 
 
+def positive(size: Size) -> Size:
+    if is_nonnegative(size):
+        return size
+    return 0 if is_nonnegative(-size) else of(Positive(size))
+
+
 def ceil_divide(top: Size, bottom: Size) -> Size:
     return floor_divide(top + bottom - 1, bottom)
 
@@ -218,11 +233,7 @@ def variables(size: Size) -> set[Variable]:
     found: set[Variable] = set()
     for atoms in terms(size):
         for atom in atoms:
-            found |= (
-                variables(atom.top) | variables(atom.bottom)
-                if isinstance(atom, Quotient)
-                else {atom}
-            )
+            found |= {atom} if isinstance(atom, Variable) else set().union(*map(variables, atom))
     return found
 
 
@@ -234,6 +245,8 @@ def substitute(size: Size, values: Mapping[Variable, Size] | Mapping[Symbol, Siz
     def replace(atom: Atom) -> Size:
         if isinstance(atom, Quotient):
             return floor_divide(substitute(atom.top, values), substitute(atom.bottom, values))
+        if isinstance(atom, Positive):
+            return positive(substitute(atom.size, values))
         return values[atom] if atom in values else of(atom)  # type: ignore[index]
 
     if (lone := as_atom(size)) is not None:
@@ -252,9 +265,11 @@ def evaluate(size: Size, bindings: Bindings) -> int:
     total = 0
     for atoms, factor in size.terms.items():
         for atom in atoms:
-            if isinstance(atom, Quotient):
+            if type(atom) is Quotient:
                 bottom = evaluate(atom.bottom, bindings)
                 factor *= bottom and evaluate(atom.top, bindings) // bottom
+            elif type(atom) is Positive:
+                factor *= max(evaluate(atom.size, bindings), 0)
             else:
                 factor *= bindings[atom]  # type: ignore[index]
         total += factor
@@ -276,7 +291,7 @@ def is_nonnegative(size: Size) -> bool:
     def proven(atom: Atom) -> bool:
         if isinstance(atom, Quotient):
             return is_nonnegative(atom.top) and is_nonnegative(atom.bottom)
-        return isinstance(atom, Axis) or not atom.signed
+        return not (isinstance(atom, Symbol) and atom.signed)
 
     return all(factor > 0 and all(map(proven, atoms)) for atoms, factor in terms(size).items())
 

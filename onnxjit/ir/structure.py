@@ -21,22 +21,23 @@ Region: TypeAlias = Callable[..., Sequence[Any]]  # (bindings, *inputs) to outpu
 
 @dataclass(frozen=True)
 class BindSize(Primitive):
-    """Makes a computed count into a size that later shapes may use."""
+    """Makes computed counts, one in each operand, into sizes that later shapes may use."""
 
-    symbol: Symbol
+    symbols: tuple[Symbol, ...]
 
     def infer(self, *inputs: Type) -> tuple[Type, ...]:
         return ()
 
     def evaluate(self, bindings: Bindings, /, *inputs: Any) -> list[Any]:
-        bindings[self.symbol] = max(int(inputs[0]), 0)
+        for symbol, count in zip(self.symbols, inputs, strict=True):
+            bindings[symbol] = max(count.item(), 0)
         return []
 
     def binds(self) -> tuple[Symbol, ...]:
-        return (self.symbol,)
+        return self.symbols
 
     def describe(self) -> str:
-        return str(self.symbol)
+        return ", ".join(map(str, self.symbols))
 
 
 @dataclass(frozen=True)

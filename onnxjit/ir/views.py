@@ -53,6 +53,7 @@ class BoundsCheck(Primitive):
     subject: str  # whose indices they are, for the error
     reasons: tuple[str, ...] = ()  # if given, index `limit + k` refuses its row for reason `k`
     is_assertion: bool = False  # it runs even if nothing reads its indices
+    problem: str = ""  # if given, what any index that is out of range means
 
     def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
         return (inputs[0],)
@@ -61,6 +62,8 @@ class BoundsCheck(Primitive):
         (indices,) = inputs
         limit = sizes.evaluate(self.limit, bindings)
         outside = indices[(indices < -limit) | (indices >= limit)]
+        if outside.size and self.problem:
+            raise InputError(f"{self.subject}: {self.problem}.")
         if outside.size and self.reasons:
             row = np.flatnonzero(indices >= limit)[0]
             raise InputError(f"In row {row}, {self.reasons[outside[0] - limit]}.")

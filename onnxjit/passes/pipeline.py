@@ -16,6 +16,7 @@ from onnxjit.passes.columns.look_ups import one_hot_to_look_ups
 from onnxjit.passes.columns.merging import merge_columns
 from onnxjit.passes.columns.set_tests import one_hot_to_set_tests
 from onnxjit.passes.constants import fold_constants
+from onnxjit.passes.counts import merge_counts
 from onnxjit.passes.cse import eliminate_common_subexpressions
 from onnxjit.passes.dead_code import remove_dead_code
 from onnxjit.passes.elementwise import fuse_elementwise, fuse_pointwise
@@ -69,6 +70,7 @@ PASSES: list[Pass] = [
     fuse_epilogues,
     fuse_elementwise,
     mark_sparse_products,
+    merge_counts,
     fuse_rowwise,
 ]
 CHANGES_ROUNDING = {fold_scalers, fold_batchnorm}

@@ -95,6 +95,7 @@ class Variant(NamedTuple):
 
     executable: Executable
     program: LoadedProgram
+    reason: str  # for which it was made
 
 
 class Variants:
@@ -104,9 +105,9 @@ class Variants:
         self.backend, self._point = backend, point
         self.known: list[Variant] = []  # the latest is last
 
-    def add(self, executable: Executable) -> LoadedProgram:
+    def add(self, executable: Executable, reason: str = "the likeliest call") -> LoadedProgram:
         program = LoadedProgram(executable.program, self.backend)
-        self.known = [*self.known[-MAX_VARIANTS + 1 :], Variant(executable, program)]
+        self.known = [*self.known[-MAX_VARIANTS + 1 :], Variant(executable, program, reason)]
         return program
 
     def select(self, inputs: Sequence[Any], outer: Bindings) -> tuple[LoadedProgram, Bindings]:
@@ -118,7 +119,10 @@ class Variants:
             executable = self.backend.compiler.variant(self._point, inputs, outer)
             bindings = executable.guard.bind(inputs, outer)
             assert bindings is not None, "a call fails the guard that was made for it"
-            return self.add(executable), bindings
+            reason = "the first call to get here"
+            if self.known:
+                reason = self.known[0].executable.guard.objection(inputs, outer)
+            return self.add(executable, reason), bindings
 
     def run(self, outer: Bindings, *inputs: Any) -> Sequence[Any]:
         program, bindings = self.select(inputs, outer)
@@ -127,7 +131,7 @@ class Variants:
     def _find(
         self, inputs: Sequence[Any], outer: Bindings
     ) -> tuple[LoadedProgram, Bindings] | None:
-        for executable, program in self.known:
+        for executable, program, _ in self.known:
             if (bindings := executable.guard.bind(inputs, outer)) is not None:
                 return program, bindings
         return None
@@ -169,7 +173,7 @@ class BreakStage(LoadedStage):
 def inner_programs(stage: LoadedStage) -> list[tuple[str, LoadedProgram]]:
     """Those that a stage runs, each with a title."""
     if isinstance(stage, BreakStage):
-        return [("the rest", program) for _, program in stage.rest.known]
+        return [("the rest", variant.program) for variant in stage.rest.known]
     return list(stage.regions.items()) if isinstance(stage, HostStage) else []
 
 

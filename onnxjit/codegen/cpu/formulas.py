@@ -19,7 +19,7 @@ from onnxjit.executable import layout
 from onnxjit.executable.code import ObjectCode
 from onnxjit.executable.cpu import Link
 from onnxjit.ir import sizes
-from onnxjit.ir.sizes import Atom, Quotient, Size, Symbol
+from onnxjit.ir.sizes import Atom, Positive, Quotient, Size, Symbol
 from onnxjit.ir.types import INT32, INT64, UINT64, Array, DType
 
 _LARGEST = np.iinfo(INT64).max
@@ -107,6 +107,8 @@ class Formulas:
     def _atom(self, atom: Atom) -> Word:
         if isinstance(atom, Quotient):
             return self._row(layout.DIVIDE, *map(self.size, atom))
+        if isinstance(atom, Positive):
+            return self.largest([self.size(atom.size)])
         return self._known[sizes.of(atom)]
 
     def _combine(self, operation: int, words: Iterable[Word], neutral: int | None) -> Word:

@@ -16,6 +16,8 @@ EVERY_KIND_OF_FLOAT = np.arange(0, 1 << 32, 1009, dtype=np.uint32).view(np.float
         ("Exp", np.exp, 2),
         ("Log", np.log, 2),
         ("Sigmoid", special.expit, 3),
+        ("Sin", np.sin, 3),
+        ("Cos", np.cos, 3),
         ("Tanh", np.tanh, 7),
         ("Erf", special.erf, 7),
     ],

@@ -14,6 +14,7 @@ from onnxjit.ir.types import FLOAT32
 _TYPICAL_SIZE = 1000  # what a symbolic extent is taken for
 # The instructions that each fitted function takes, in float32.
 _FITTED = {"exp": 14, "log": 20, "tanh": 16, "erf": 18, "erfc": 28, "sigmoid": 17}
+_FITTED |= {"sin": 24, "cos": 24}
 _LANE_BY_LANE = {*_FITTED, "quotient", "remainder", "pow", "expm1", "log1p"}.union(
     f"{arc}{name}{h}" for arc in ("", "a") for name in ("sin", "cos", "tan") for h in ("", "h")
 )

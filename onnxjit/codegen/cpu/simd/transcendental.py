@@ -17,13 +17,15 @@ from onnxjit.codegen.cpu.simd.module import target_of
 from onnxjit.codegen.llvm.arithmetic import integer_remainder, larger, smaller
 from onnxjit.codegen.llvm.builtin import lanewise
 from onnxjit.codegen.llvm.registers import I32, Reg, call, join, pack
-from onnxjit.ir.types import FLOAT32, INT32, INT64
+from onnxjit.ir.types import FLOAT32, FLOAT64, INT32, INT64
 
 _LN2_HIGH = 0.693359375  # few bits, so that its product with an exponent is exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
 _WIDE_LN2_HIGH, _WIDE_LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _WIDE_ROUNDER = 1.5 * 2**52
+_PI_HIGH, _PI_LOW = 3.1415926553308964, -1.7411031391008332e-09
+_MAX_FITTED_ANGLE = 2.0**22  # up to which the products with _PI_HIGH are exact
 
 # Highest power first.
 _WIDE_EXP = [1 / math.factorial(power) for power in range(13, 1, -1)]  # of (exp(r) - 1 - r) / r**2
@@ -32,6 +34,7 @@ _LOG = (
     *(-0.07622136, 0.12904713, -0.13242975, 0.14181775, -0.16609077),
     *(0.20001976, -0.25001583, 0.33333325, -0.49999988),
 )
+_SINE = 2.6057803e-06, -0.00019809602, 0.0083330665, -0.1666666, 1.0  # of sin(r) / r
 _TANH = (
     (1.31775835e-08, 2.0481235e-05, 0.003487814, 0.13374478, 1.0),
     (7.704072e-07, 0.0003272925, 0.0258474, 0.4670779, 1.0),
@@ -115,6 +118,32 @@ def _log(x: Reg) -> Reg:
     return ((x > 0) & (x < math.inf)).select(n.times_plus(_LN2_HIGH, small), special)
 
 
+def _wave(name: str, quarters: int) -> Callable[[Reg], Reg]:
+    """`sin(x + quarters * pi / 2)`, as `sin(r)` or its negative, where `abs(r) <= pi / 2`."""
+
+    def fitted(x: Reg) -> Reg:
+        wide = x.cast(FLOAT64)  # in which a multiple of pi comes off with digits to spare
+        rounded = wide.times_plus(1 / math.pi, quarters / 2) + _WIDE_ROUNDER
+        n = rounded - _WIDE_ROUNDER - quarters / 2
+        r = n.times_plus(-_PI_LOW, n.times_plus(-_PI_HIGH, wide)).cast(FLOAT32)
+        sine = (r * _polynomial(r * r, _SINE)).view(INT32)
+        return (sine ^ rounded.view(INT64).cast(INT32) << 31).view(FLOAT32)
+
+    def function(x: Reg) -> Reg:
+        if x.dtype != FLOAT32:
+            return _library(name, x)
+        is_far, result = abs(x) > _MAX_FITTED_ANGLE, fitted(x)
+        builder, start = x.builder, x.builder.block
+        with builder.if_then((is_far.any() if x.lanes else is_far).value, likely=False):
+            mended, end = is_far.select(_library(name, x), result), builder.block
+        merged = builder.phi(x.value.type)
+        merged.add_incoming(result.value, start)
+        merged.add_incoming(mended.value, end)
+        return x.holding(merged)
+
+    return function
+
+
 def _saturating(name: str, fit: Sequence[Sequence[float]], limit: float) -> Callable[[Reg], Reg]:
     """An odd function that is a ratio of polynomials up to `limit`, and rounds to 1 beyond."""
 
@@ -160,6 +189,7 @@ def _from_library(name: str) -> Any:
 exp, log = lanewise(_exp), lanewise(_log)
 tanh, erf = lanewise(_saturating("tanh", _TANH, 9.02)), lanewise(_saturating("erf", _ERF, 3.92))
 power, expm1, log1p = map(_from_library, ["pow", "expm1", "log1p"])
-sin, cos, tan, sinh, cosh = map(_from_library, ["sin", "cos", "tan", "sinh", "cosh"])
+sin, cos = lanewise(_wave("sin", 0)), lanewise(_wave("cos", 1))
+tan, sinh, cosh = map(_from_library, ["tan", "sinh", "cosh"])
 asin, acos, atan = map(_from_library, ["asin", "acos", "atan"])
 asinh, acosh, atanh = map(_from_library, ["asinh", "acosh", "atanh"])

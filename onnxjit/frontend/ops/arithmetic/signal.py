@@ -5,24 +5,25 @@ A complex tensor has a last axis of 2, and a real one of 1.
 
 from __future__ import annotations
 
+import functools
 import math
-
-import numpy as np
+from collections.abc import Callable, Sequence
 
 from onnxjit.frontend.ops.arithmetic.linear import matmul
 from onnxjit.frontend.ops.tensors.padding import pad_axis
 from onnxjit.frontend.ops.tensors.shapes import flipped, strided
 from onnxjit.frontend.protos import element_type
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.tensor import Tensor, extents, numbers
+from onnxjit.frontend.tensor import Tensor, Tracer, extents, numbers
 from onnxjit.ir import sizes
-from onnxjit.ir.expr import Expr, apply, index, where
-from onnxjit.ir.guard import at_least
-from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import FLOAT64, Array, Mismatch
+from onnxjit.ir.expr import Expr, apply, const, index, where
+from onnxjit.ir.guard import at_least, equal
+from onnxjit.ir.interpret import interpret
+from onnxjit.ir.sizes import Shape, Size
+from onnxjit.ir.types import FLOAT64, INT64, Mismatch
 from onnxjit.support import limits
 
-LONGEST_DIRECT = 64  # a longer transform is split into two of about its square root
+LONGEST_DIRECT = 64  # a longer transform is split into its factors
 
 
 @operator("DFT", since=17)
@@ -38,17 +39,20 @@ def dft(
     if axis == x.rank - 1:
         raise Mismatch("its last axis holds the parts of a number, and cannot be transformed")
     signal, to_real = x.moved(axis, -2).cast(FLOAT64), inverse and onesided
-    given = x.shape[axis]
-    n = _number(length) if length else x.env.number(2 * given - 2 if to_real else given)
-    if n < 1 or x.env.number(x.shape[-1]) not in (1, 2):
-        raise Mismatch(f"cannot take a transform of length {n} of shape {sizes.show(x.shape)}")
-    limits.check_table(8 * n, "a transform's table")
-    rows = signal.reshape(sizes.product(signal.shape[:-2]), given, x.env.number(x.shape[-1]))
+    given, parts = x.shape[axis], x.env.number(x.shape[-1])
+    n = _size(length) if length else 2 * given - 2 if to_real else given
+    problem = f"cannot take a transform of length {n} of shape {sizes.show(x.shape)}"
+    x.env.require(at_least(n, 1), problem)
+    if parts not in (1, 2):
+        raise Mismatch(problem)
+    if isinstance(n, int):
+        limits.check_table(8 * n, "a transform's table")
+    rows = signal.reshape(sizes.product(signal.shape[:-2]), given, parts)
     rows = pad_axis(rows, 1, 0, (n // 2 + 1 if to_real else n) - given)
     if inverse:
-        y = _inverse(_mirrored(_complex(rows), n) if to_real else _complex(rows), n)
+        y = _inverse(_mirrored(_complex(rows), n) if to_real else _complex(rows), _forward)
     else:
-        y = _forward(rows, n)
+        y = _forward(rows)
     if onesided:
         y = strided(y, {2: (0, 1, 1)} if inverse else {1: (0, 1, n // 2 + 1)})
     return y.reshape(*signal.shape[:-2], *y.shape[1:]).moved(-2, axis).cast(x.dtype)
@@ -64,11 +68,13 @@ def stft(
     onesided: int,
 ) -> Tensor:
     x = x.reshape(*x.shape, 1) if x.rank == 2 else x
-    hop, samples = _number(step), x.shape[x.axis(-2)]
-    n = _number(length) if length else x.env.number(window.size if window else samples)
+    hop, samples = _size(step), x.shape[x.axis(-2)]
+    n = _size(length) if length else window.size if window else samples
     problem = f"frames of {n} every {hop} do not fit shape {sizes.show(x.shape)}"
-    if x.rank != 3 or hop < 1:
+    if x.rank != 3:
         raise Mismatch(problem)
+    x.env.require(at_least(hop, 1), problem)
+    x.env.require(at_least(n, 1), problem)
     x.env.require(at_least(samples, n), problem)
     shape = x.shape[0], (samples - n) // hop + 1, n, x.shape[2]
     frames = x.tracer.build(shape, lambda b, frame, k, part: x[b, frame * hop + k, part])
@@ -78,63 +84,101 @@ def stft(
     return dft(frames, inverse=0, onesided=onesided)
 
 
-def _number(x: Tensor) -> int:
-    if x.size != 1:
-        raise Mismatch(f"it needs one number, not shape {sizes.show(x.shape)}")
-    return numbers(x)[0]
+def _size(x: Tensor) -> Size:
+    x.env.require(equal(x.size, 1), f"it needs one number, not shape {sizes.show(x.shape)}")
+    return extents(x)[0]
 
 
-def _forward(x: Tensor, n: int) -> Tensor:
+def _forward(x: Tensor) -> Tensor:
     """Of `[rows, n, parts]`."""
-    rows, _, parts = x.shape
-    if n <= LONGEST_DIRECT:
-        turns = _turns(np.outer(range(n), range(n)), n)
-        matrix = _pairs(np.stack([turns] if parts == 1 else [turns, 1j * turns], axis=1))
-        matrix = matrix.reshape(-1, 2 * n)
-        return matmul(x.reshape(rows, n * parts), x.tracer.constant(matrix)).reshape(rows, n, 2)
+    n = x.shape[1]
+    if isinstance(n, int):
+        if max(factors := _factors(n)) > LONGEST_DIRECT:
+            return _by_convolution(x, _factors(1 << (2 * n - 2).bit_length()))
+        return _by_factors(x, factors)
+    # Factors that only the call knows still make three products, so one kernel serves any length.
+    root = x.tracer.integers(2 * n).cast(FLOAT64).map(lambda v: apply("pow", v, 1 / 3))
+    return _by_convolution(x, [root.cast(INT64).measured("side") + 1] * 3)
+
+
+def _factors(n: int) -> list[int]:
+    """Each is prime, or short enough for one product."""
     a = max(k for k in range(1, math.isqrt(n) + 1) if n % k == 0)
-    if a == 1:
-        return _by_convolution(_complex(x), n)
-    b = n // a  # Cooley and Tukey's split
+    return [n] if n <= LONGEST_DIRECT or a == 1 else _factors(a) + _factors(n // a)
+
+
+def _by_factors(x: Tensor, factors: Sequence[Size]) -> Tensor:
+    """Cooley and Tukey's method."""
+    (rows, n, parts), tracer, (a, *others) = x.shape, x.tracer, factors
+    if not others:
+        # An imaginary part is a quarter turn further on.
+        matrix = _turns(tracer, (n, parts, n), lambda j, part, k: 4 * j * k - part * n, 4 * n)
+        y = matmul(x.reshape(rows, n * parts), matrix.reshape(n * parts, 2 * n))
+        return y.reshape(rows, n, 2)
+    b = sizes.product(others)
     columns = x.reshape(rows, a, b, parts).transpose(0, 2, 1, 3).reshape(rows * b, a, parts)
-    y = _forward(columns, a).reshape(rows, b, a, 2).transpose(0, 2, 1, 3)
-    y = _times(y, _turns(np.outer(range(a), range(b)), n))
-    y = _forward(y.reshape(rows * a, b, 2), b).reshape(rows, a, b, 2)
+    y = _by_factors(columns, [a]).reshape(rows, b, a, 2).transpose(0, 2, 1, 3)
+    y = _times(y, _turns(tracer, (a, b), lambda j, k: j * k, n))
+    y = _by_factors(y.reshape(rows * a, b, 2), others).reshape(rows, a, b, 2)
     return y.transpose(0, 2, 1, 3).reshape(rows, n, 2)
 
 
-def _inverse(x: Tensor, n: int) -> Tensor:
-    return flipped(_forward(flipped(x, 2), n), 2) / n
+def _inverse(x: Tensor, forward: Callable[[Tensor], Tensor]) -> Tensor:
+    return flipped(forward(flipped(x, 2)), 2) / x.shape[1]
 
 
-def _by_convolution(x: Tensor, n: int) -> Tensor:
-    """Bluestein's method, for a prime length."""
-    chirp, padded = _turns(np.arange(n) ** 2, 2 * n), 1 << (2 * n - 2).bit_length()
-    kernel = np.concatenate([chirp, np.zeros(padded - 2 * n + 1), chirp[:0:-1]]).conj()
-    spectrum = _forward(pad_axis(_times(x, chirp), 1, 0, padded - n), padded)
-    y = _inverse(_times(spectrum, np.fft.fft(kernel)), padded)
+def _by_convolution(x: Tensor, factors: Sequence[Size]) -> Tensor:
+    """Bluestein's method, through transforms of at least `2 * n - 1`, which `factors` make up."""
+    tracer, n, length = x.tracer, x.shape[1], sizes.product(factors)
+    chirp = _turns(tracer, (n,), lambda k: k * k, 2 * n)
+    forward = functools.partial(_by_factors, factors=factors)
+
+    def kernel(_: Size, k: Size, part: Size) -> Expr:
+        distance = apply("min", index(k), length - k)
+        value = chirp[apply("min", distance, n - 1), part] * (1 - 2 * part)
+        return where(distance < n, value, 0)
+
+    turned = _times(_complex(x), chirp)
+
+    def padded(row: Size, k: Size, part: Size) -> Expr:
+        return where(index(k) < n, turned[row, apply("min", index(k), n - 1), part], 0)
+
+    response = forward(tracer.build((1, length, 2), kernel)).reshape(length, 2)
+    spectrum = forward(tracer.build((x.shape[0], length, 2), padded))
+    y = _inverse(_times(spectrum, response), forward)
     return _times(strided(y, {1: (0, 1, n)}), chirp)
 
 
-def _turns(steps: Array, n: int) -> Array:
-    """exp(-2 pi i steps / n), exact at the quarter turns."""
-    return np.exp(-2j * np.pi * (steps % n) / n).round(15)
+def _turns(tracer: Tracer, shape: Shape, steps: Callable[..., Size], n: Size) -> Tensor:
+    """exp(-2 pi i steps / n), exact at the quarter turns. A fixed table is made now."""
 
+    def element(*at: Size) -> Expr:
+        angle = apply("remainder", index(steps(*at[:-1])), n).cast(FLOAT64) / n
+        value = apply("cos", (angle + const(at[-1], FLOAT64) / 4) * (2 * math.pi))
+        return where(apply("abs", value) < 1e-15, 0, value)
 
-def _pairs(values: Array) -> Array:
-    return np.stack([values.real, values.imag], axis=-1)
+    body, shape = element(*sizes.axes(len(shape) + 1)), (*shape, 2)
+    if all(isinstance(size, int) for size in (*shape, n)):
+        return tracer.constant(interpret(body, shape, {}, ()))
+    return tracer.build(shape, element)
 
 
 def _complex(x: Tensor) -> Tensor:
     return pad_axis(x, 2, 0, 2 - x.shape[2])
 
 
-def _times(x: Tensor, factors: Array) -> Tensor:
-    real, imaginary = (strided(x, {x.rank - 1: (part, 1, 1)}) for part in (0, 1))
-    return real * _pairs(factors) + imaginary * _pairs(1j * factors)
+def _times(x: Tensor, factors: Tensor) -> Tensor:
+    """`factors` has the last axes of `x`."""
+
+    def element(*at: Size) -> Expr:
+        (*place, part), shared = at, at[-factors.rank : -1]
+        crossed = factors[*shared, 1 - part] * (2 * part - 1)
+        return x[*place, 0] * factors[*shared, part] + x[*place, 1] * crossed
+
+    return x.tracer.build(x.shape, element)
 
 
-def _mirrored(half: Tensor, n: int) -> Tensor:
+def _mirrored(half: Tensor, n: Size) -> Tensor:
     """The whole spectrum of a real signal."""
 
     def element(row: Size, k: Size, part: Size) -> Expr:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,9 @@ import numpy as np
 from onnxjit.frontend.ops.tensors.shapes import new_shape, range_length
 from onnxjit.frontend.protos import element_type
 from onnxjit.frontend.registry import operator
-from onnxjit.frontend.tensor import Tensor, extents, numbers
+from onnxjit.frontend.tensor import Tensor, extents
 from onnxjit.ir.expr import const, index
-from onnxjit.ir.types import FLOAT32, INT64, STRING, Array, Mismatch
+from onnxjit.ir.types import FLOAT32, FLOAT64, INT64, STRING, Array, Mismatch
 
 
 @operator("Constant")
@@ -38,18 +37,15 @@ def constant_of_shape(shape: Tensor, *, value: Array | None = None) -> Tensor:
 def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     if not start.size == limit.size == delta.size == 1:
         raise Mismatch("its start, limit and delta must be scalars")
-    env, dtype = start.env, start.dtype
+    tracer, dtype = start.tracer, start.dtype
     if dtype.kind != "f":
-        (first,), (end,), (step,) = extents(start), extents(limit), numbers(delta)
-        if step == 0:
-            raise Mismatch("its delta is zero")
-        length = range_length(start.tracer, first, end, step)
-        return start.tracer.build([length], lambda i: index(first + i * step).cast(dtype))
-    low, high, gap = (env.value(x.value).item() for x in (start, limit, delta))
-    if gap == 0 or not math.isfinite((high - low) / gap):
-        raise Mismatch(f"cannot count from {low} to {high} by {gap}")
-    length = max(math.ceil((high - low) / gap), 0)
-    steps = start.tracer.build([length], lambda i: index(i).cast(dtype))
+        (first,), (end,), (step,) = map(extents, (start, limit, delta))
+        length = range_length(tracer, first, end, step)
+        return tracer.build([length], lambda i: index(first + i * step).cast(dtype))
+    low, high, gap = (x.reshape().cast(FLOAT64) for x in (start, limit, delta))
+    problem = "its delta is zero, or its start, limit and delta make no finite count"
+    length = ((high - low) / gap).apply("ceil").counted("length", problem)
+    steps = tracer.build([length], lambda i: index(i).cast(dtype))
     return steps * delta.reshape() + start.reshape()
 
 

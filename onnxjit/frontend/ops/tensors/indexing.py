@@ -12,6 +12,7 @@ from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, extents
 from onnxjit.ir import sizes
 from onnxjit.ir.expr import Expr, apply, index, where
+from onnxjit.ir.graph import Value
 from onnxjit.ir.guard import at_least, equal
 from onnxjit.ir.sequential import NonZero
 from onnxjit.ir.sizes import Shape, Size
@@ -109,7 +110,12 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int) -> Ten
         raise Mismatch(f"its axis {axis} or its depth does not fit {sizes.show(indices.shape)}")
     axis %= indices.rank + 1
     env = indices.env
-    count = int(env.value(depth.value).item()) if depth.dtype.kind == "f" else extents(depth)[0]
+    if depth.dtype.kind == "f":
+        ((top, bottom),) = env.fractions(depth.value)
+        env.require(at_least(bottom, 1), "its depth is too large")
+        count = top // bottom
+    else:
+        (count,) = extents(depth)
     env.require(at_least(count, 0), f"its depth {count} is negative")
     env.require(equal(values.size, 2), "it needs two values")
     values, hot = values.reshape(2), indices.cast(INT64).map(lambda i: where(i < 0, i + count, i))
@@ -120,15 +126,23 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int) -> Ten
     return indices.tracer.build((*indices.shape[:axis], count, *indices.shape[axis:]), element)
 
 
-def true_positions(mask: Tensor) -> Tensor:
-    """The flat positions at which `mask` holds. Their number is a new symbol."""
-    count = mask.cast(INT64).sum(range(mask.rank)).measured("count")
-    return mask.tracer.apply(NonZero(count), mask)
+def true_positions(x: Tensor) -> Tensor:
+    """The flat positions at which `x` is not zero. Their number is a new symbol.
+
+    Exporters ask again for each tensor that one mask indexes, and get the same symbol.
+    """
+
+    def find() -> Value:
+        mask = x.cast(BOOL)
+        count = mask.cast(INT64).sum(range(x.rank)).measured("count")
+        return x.tracer.apply(NonZero(count), mask).value
+
+    return Tensor(x.tracer, x.tracer.once((NonZero, x.value), find))
 
 
 @operator("NonZero")
 def non_zero(x: Tensor) -> Tensor:
-    flat = true_positions(x.cast(BOOL))
+    flat = true_positions(x)
     if x.rank == 1:
         return flat.reshape(1, flat.size)
     strides, shape = map(x.tracer.integers, (sizes.row_major_strides(x.shape), x.shape))
@@ -143,7 +157,7 @@ def non_zero(x: Tensor) -> Tensor:
 @operator("Compress")
 def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
     x = x.reshape(x.size) if axis is None else x
-    return gather(x, true_positions(condition.cast(BOOL)), axis=axis or 0)
+    return gather(x, true_positions(condition), axis=axis or 0)
 
 
 @operator("ReverseSequence", since=10)

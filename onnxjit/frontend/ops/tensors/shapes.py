@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
+from collections.abc import Mapping
 
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Integers, Tensor, Tracer, extents, numbers
@@ -147,13 +148,13 @@ def slice_(
 ) -> Tensor:
     firsts, lasts = extents(starts), extents(ends)
     chosen = list(range(len(firsts))) if axes is None else numbers(axes)
-    strides = [1] * len(firsts) if steps is None else numbers(steps)
-    if not len(firsts) == len(lasts) == len(chosen) == len(strides) or 0 in strides:
-        raise Mismatch("it needs as many starts, ends, axes and steps, and no step of 0")
+    strides: list[Size] = [1] * len(firsts) if steps is None else extents(steps)
+    if not len(firsts) == len(lasts) == len(chosen) == len(strides):
+        raise Mismatch("it needs as many starts, ends, axes and steps")
     spans = {}
     for axis, start, end, step in zip(map(x.axis, chosen), firsts, lasts, strides, strict=True):
         size = x.shape[axis]
-        if step > 0:
+        if _rises(x.tracer, step):
             start, end = (_clamp(x.tracer, bound, size, 0, size) for bound in (start, end))
         else:
             start = _clamp(x.tracer, start, size, 0, size - 1)
@@ -175,12 +176,23 @@ def _clamp(tracer: Tracer, bound: Size, size: Size, low: Size, high: Size) -> Si
     return high - tracer.positive_part(high - bound, likely=is_near)
 
 
-def range_length(tracer: Tracer, start: Size, end: Size, step: int) -> Size:
-    span = tracer.positive_part(end - start if step > 0 else start - end)
-    return sizes.ceil_divide(span, abs(step))
+def _rises(tracer: Tracer, step: Size) -> bool:
+    if tracer.env.decide(at_least(step, 1), likely=True):
+        return True
+    tracer.env.require(at_least(-1, step), "its step is zero")
+    return False
 
 
-def strided(x: Tensor, spans: dict[int, tuple[Size, int, Size]]) -> Tensor:
+def range_length(tracer: Tracer, start: Size, end: Size, step: Size) -> Size:
+    sign = 1 if _rises(tracer, step) else -1
+    span = tracer.positive_part(sign * (end - start))
+    # Rounding up as `span + step - 1` could overflow for a step that is as large as can be.
+    return (
+        sizes.ceil_divide(span, sign * step) if isinstance(step, int) else -(-span // (sign * step))
+    )
+
+
+def strided(x: Tensor, spans: Mapping[int, tuple[Size, Size, Size]]) -> Tensor:
     """A view with the given (start, step, length) on some axes."""
     every = [spans.get(axis, (0, 1, size)) for axis, size in enumerate(x.shape)]
     return x.tracer.build(

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from onnxjit.frontend.ops.arithmetic.casts import saturated
+from onnxjit.frontend.ops.tensors.indexing import row
 from onnxjit.frontend.ops.tensors.shapes import new_shape
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, elementwise
@@ -20,7 +21,6 @@ from onnxjit.ir.guard import at_least, equal
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import FLOAT32, FLOAT64, INT64, Mismatch
 
-_MAX_DENOMINATOR = 4096  # of the fraction that a scale is taken to stand for
 _MIN_HALF_ULP = Fraction(1, 2**25)  # a float32 product always rounds a smaller relative error away
 
 
@@ -33,7 +33,7 @@ class _Stretch:
     new: Size
     top: Size
     bottom: Size
-    region: tuple[float, float] = (0.0, 1.0)
+    region: tuple[Expr, Expr] | None = None  # its start and end, unless it is the whole axis
 
     def source(self, place: Size, transform: str) -> Expr:
         x, old, new, top, bottom = (
@@ -54,7 +54,7 @@ class _Stretch:
             case "align_corners":
                 return where(new > 1, x * (old - 1) / (new - 1), 0)
             case "tf_crop_and_resize":
-                start, end = self.region
+                start, end = self.region or (const(0, FLOAT64), const(1, FLOAT64))
                 offset = where(new > 1, x * (end - start) / (new - 1), (end - start) / 2)
                 return (offset + start) * (old - 1)
         raise Mismatch(f"{transform!r} is not a coordinate_transformation_mode")
@@ -92,7 +92,7 @@ def resize(
     if shape is not None and shape.size != 0:
         stretches = _to_shape(x, axes, new_shape(shape), attributes.get("keep_aspect_ratio_policy"))
     elif scales is not None:
-        stretches = _by_scales(x, axes, x.env.value(scales.value).ravel().tolist())
+        stretches = _by_scales(x, axes, scales)
         # Against the text, PyTorch and onnxruntime both copy an image that gains no pixel.
         may_copy = mode in ("nearest", "linear") and not (crops or attributes.get("antialias"))
         if may_copy and _keeps_shape(x, stretches):
@@ -100,10 +100,7 @@ def resize(
     else:
         raise Mismatch("it needs scales or sizes")
     if crops:
-        bounds = [] if roi is None else x.env.value(roi.value).ravel().tolist()
-        if len(bounds) != 2 * len(axes):
-            raise Mismatch(f"its roi has {len(bounds)} numbers for {len(axes)} axes")
-        regions = zip(stretches, zip(bounds, bounds[len(axes) :], strict=False), strict=True)
+        regions = zip(stretches, _regions(roi, len(axes)), strict=True)
         stretches = [replace(s, region=region) for s, region in regions]
     stretches = [s for s in stretches if not _is_identity(x, s)]
     for stretch in stretches:
@@ -117,7 +114,8 @@ def resize(
         y = _nearest(x, stretches, transform, attributes["nearest_mode"])
     elif mode in ("linear", "cubic"):
         y = x if x.dtype.kind == "f" else x.cast(FLOAT64)
-        for stretch in reversed(stretches):
+        # The last axis needs a gather, which should see few pixels. Smoothing is for shrinking.
+        for stretch in stretches if attributes.get("antialias") else reversed(stretches):
             y = _interpolate(y, stretch, transform, mode, attributes)
         y = saturated(y, x.dtype)
     else:
@@ -127,31 +125,63 @@ def resize(
     return y
 
 
-def _by_scales(x: Tensor, axes: list[int], scales: list[float]) -> list[_Stretch]:
-    if len(scales) != len(axes) or not all(0 < scale < math.inf for scale in scales):
-        raise Mismatch(f"{scales} are not scales for {len(axes)} axes")
-    stretches = []
-    for axis, scale in zip(axes, scales, strict=True):
-        # float32 holds a third a little high and 0.7 a little low, which would move whole pixels.
-        meant = Fraction(scale).limit_denominator(_MAX_DENOMINATOR)
-        ratio, old = meant if np.float32(meant) == scale else Fraction(scale), x.shape[axis]
-        stretches.append(_Stretch(axis, old, _scaled(x, old, ratio), *ratio.as_integer_ratio()))
+def _by_scales(x: Tensor, axes: list[int], scales: Tensor) -> list[_Stretch]:
+    fractions, stretches = x.env.fractions(scales.value), []
+    if len(fractions) != len(axes):
+        raise Mismatch(f"it has {len(fractions)} scales for {len(axes)} axes")
+    for place, (axis, (top, bottom)) in enumerate(zip(axes, fractions, strict=True)):
+        for part in top, bottom:
+            x.env.require(at_least(part, 1), "its scales must be positive and finite")
+        old = new = x.shape[axis]
+        if x.env.decide(equal(top, bottom), likely=False):
+            top = bottom = 1
+        else:
+            new = _scaled(old, top, bottom, row(scales.reshape(len(axes)), place))
+        stretches.append(_Stretch(axis, old, new, top, bottom))
     return stretches
 
 
-def _scaled(x: Tensor, size: Size, ratio: Fraction) -> Size:
+def _scaled(size: Size, top: Size, bottom: Size, scale: Tensor) -> Size:
     """`floor(size * scale)` in float32, where 10 * 0.7 reaches 7 but 100 * 1.05 stays below 105."""
-    scale, (top, bottom) = np.float32(ratio), ratio.as_integer_ratio()
-    may_fall_short = Fraction(float(scale)) < ratio * (1 - _MIN_HALF_ULP)
-    if may_fall_short and x.env.decide(equal(size % bottom, 0), likely=False):
-        return math.floor(np.float32(x.env.number(size)) * scale)
-    return size * top // bottom
+    env = scale.env
+    if scale.known is not None and isinstance(top, int) and isinstance(bottom, int):
+        is_low = Fraction(scale.known.item()) < Fraction(top, bottom) * (1 - _MIN_HALF_ULP)
+        if not (is_low and env.decide(equal(size % bottom, 0), likely=False)):
+            return size * top // bottom
+    if not env.decide(at_least(size, 1), likely=True):
+        return 0
+    if env.decide(equal(size * top, (size + 1) * bottom), likely=False):
+        # Whether it gains its one pixel decides whether it is copied.
+        return math.floor(
+            np.float32(env.number(size)) * np.float32(env.number(top) / env.number(bottom))
+        )
+    return (scale.tracer.integers(size).cast(scale.dtype) * scale).cast(INT64).measured("size")
 
 
 def _keeps_shape(x: Tensor, stretches: list[_Stretch]) -> bool:
-    return all(s.top // s.bottom == 1 for s in stretches) and all(
-        x.env.decide(equal(s.new, s.old), likely=False) for s in stretches
-    )
+    def keeps(s: _Stretch) -> bool:
+        new = (
+            s.new if isinstance(s.new, int) else s.old * s.top // s.bottom
+        )  # which a guard can test
+        return x.env.decide(equal(new, s.old), likely=False)
+
+    wholes = (s.top // s.bottom for s in stretches)
+    return all(n == 1 for n in wholes if isinstance(n, int)) and all(map(keeps, stretches))
+
+
+def _regions(roi: Tensor | None, count: int) -> list[tuple[Expr, Expr] | None]:
+    fractions = [] if roi is None else roi.env.fractions(roi.value)
+    if roi is None or len(fractions) != 2 * count:
+        raise Mismatch(f"its roi has {len(fractions)} numbers for {count} axes")
+    bounds = roi.reshape(2, count).cast(FLOAT64)
+
+    def is_whole(axis: int) -> bool:
+        found = *fractions[axis], *fractions[count + axis]
+        return all(
+            roi.env.decide(equal(a, b), True) for a, b in zip(found, (0, 1, 1, 1), strict=True)
+        )
+
+    return [None if is_whole(n) else (bounds[0, n], bounds[1, n]) for n in range(count)]
 
 
 def _to_shape(
@@ -171,7 +201,7 @@ def _to_shape(
 
 
 def _is_identity(x: Tensor, stretch: _Stretch) -> bool:
-    if stretch.region != (0, 1):
+    if stretch.region:
         return False
     if stretch.axis < 2 and stretch.top != stretch.bottom:  # batch and channels seldom change
         return x.env.decide(equal(stretch.top, stretch.bottom), likely=x.rank > 2)
@@ -206,10 +236,13 @@ def _nearest(x: Tensor, stretches: list[_Stretch], transform: str, rounding: str
 def _interpolate(
     x: Tensor, stretch: _Stretch, transform: str, mode: str, attributes: dict[str, Any]
 ) -> Tensor:
-    tracer, axis, shrink = x.tracer, stretch.axis, 1.0
+    tracer, axis, shrink = x.tracer, stretch.axis, const(1, FLOAT64)
+    reach: Size = 1 if mode == "linear" else 2
+    widening: Size = 0
     if attributes.get("antialias"):  # the filter widens by as much as the axis shrinks
-        shrink = min(x.env.number(stretch.top) / x.env.number(stretch.bottom), 1) or 1
-    reach = math.ceil((1 if mode == "linear" else 2) / shrink)
+        shrink = apply("min", const(stretch.top, FLOAT64) / stretch.bottom, 1)
+        widening = sizes.positive(sizes.ceil_divide(reach * stretch.bottom, stretch.top) - reach)
+        reach += widening
 
     def tap(place: Size, k: Size) -> Expr:
         return apply("floor", stretch.source(place, transform)) + const(k + 1 - reach, FLOAT64)
@@ -235,7 +268,7 @@ def _interpolate(
         entry = at[axis], at[-1]
         share = x[*at[:axis], places[entry], *at[axis + 1 : -1]] * weights[entry]
         # A widened filter has spare taps outside its window, and a NaN there must not count.
-        return where(weights[entry].equals(0), 0, share) if shrink < 1 else share
+        return where(weights[entry].equals(0), 0, share) if widening != 0 else share
 
     return tracer.fold((*x.shape[:axis], stretch.new, *x.shape[axis + 1 :]), table[1:], "add", term)
 
