@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Protocol
 
+import numpy as np
 from numpy import asarray, ndarray
 
 from onnxjit import tables
@@ -15,7 +16,7 @@ from onnxjit.executable.interface import Interface
 from onnxjit.function import explain
 from onnxjit.function.boxes import boxes
 from onnxjit.ir.sizes import show
-from onnxjit.ir.types import FLOAT32, FLOAT64, Array, dtype_name
+from onnxjit.ir.types import FLOAT32, FLOAT64, STRING, Array, DType, dtype_name
 from onnxjit.ports import Port
 from onnxjit.runtime import binding
 from onnxjit.runtime.outputs import outputs_type
@@ -24,7 +25,7 @@ from onnxjit.runtime.program import Variants
 from onnxjit.runtime.stage import Runner
 from onnxjit.support import limits
 from onnxjit.support.drawing import Box, draw
-from onnxjit.support.recent import remember
+from onnxjit.support.recent import remember, remember_if_repeated
 
 # A forest can read either type of float in place, with kernels that take seconds to compile.
 # Converting this many elements takes about as long, so those kernels wait until it has been done.
@@ -65,9 +66,10 @@ class Function:
         # The types of argument that cannot be tables, and so need no look.
         self._plain: set[type] = set() if schema.encodings or schema.rounds_integers else {ndarray}
         self._plain |= set() if self.columns.is_tabular else {dict, list}
+        self._dtypes = [_kernel_dtype(port) for port in inputs]
         self._several = outputs_type(tuple(p.name for p in outputs)) if len(outputs) > 1 else None
         # Runners, by the layout of arguments that have shortcuts.
-        self._ready: dict[Hashable, Runner] = {}
+        self._ready: dict[Hashable, Runner | None] = {}
         self._by_shape: dict[tuple[Any, ...], Runner] = {}
         self._by_table: dict[tuple[int, ...], Runner] = {}  # by the shape of its first input
 
@@ -185,6 +187,9 @@ class Function:
         layout = _layout(given)
         if run := self._ready.get(layout):
             return run(*given)
+        if self._is_exact(given) and (found := self.variants.find(given, {})):
+            program, bindings = found  # a new size, which is all that most such calls bring
+            return remember_if_repeated(self._ready, layout, program.prepare(bindings))(*given)
         arrays = self._convert(given)
         run = self._runner(arrays)
         before, after = (sum(map(self._absorbable, self.inputs, own)) for own in (given, arrays))
@@ -195,6 +200,13 @@ class Function:
             plain = all(convert is asarray for convert in shortcuts)
             remember(self._ready, layout, run if plain else _converting(run, shortcuts))
         return run(*arrays)
+
+    def _is_exact(self, given: Sequence[Any]) -> bool:
+        """Whether kernels can read these as they are, if a guard accepts their shapes."""
+        for x, dtype in zip(given, self._dtypes, strict=False):
+            if type(x) is not ndarray or x.dtype is not dtype or not x.flags.c_contiguous:
+                return False
+        return True
 
     def _counting(self, run: Runner, elements: int) -> Runner:
         """`run`, for calls that convert so many elements which could be read in place."""
@@ -213,6 +225,13 @@ class Function:
             program, bindings = self.variants.select(arrays, {})
             run = remember(self._by_shape, shapes, program.prepare(bindings))
         return run
+
+
+def _kernel_dtype(port: Port) -> DType | None:
+    """NumPy's one object for the type of a tensor of numbers, which an unpickled type is not."""
+    if port.containers or port.dtype is None or port.dtype == STRING:
+        return None
+    return np.dtype(port.dtype.type)
 
 
 def _converting(run: Runner, converters: Sequence[Callable[[Array], Array]]) -> Runner:

@@ -185,7 +185,7 @@ class Graph:
 
 
 def concrete(shape: Shape, bindings: Bindings) -> tuple[int, ...]:
-    return tuple(sizes.evaluate(size, bindings) for size in shape)
+    return tuple([size if type(size) is int else sizes.evaluate(size, bindings) for size in shape])
 
 
 def shape_binder(values: Sequence[Value]) -> Callable[[Bindings, Sequence[Any]], None]:

@@ -38,6 +38,9 @@ class LoadedProgram:
         ]
         self._bind = shape_binder(self.inputs)
         self._results = _picker([place[value] for value in self.outputs])
+        ports = [(stage.inputs, stage.outputs) for stage in self.stages if not stage.binds]
+        is_whole = len(self.stages) == 1 and ports == [(self.inputs, self.outputs)]
+        self._only = self.stages[0] if is_whole else None
 
     def walk(self) -> Iterator[LoadedStage]:
         """Every stage, at any depth."""
@@ -68,12 +71,10 @@ class LoadedProgram:
 
     def prepare(self, bindings: Bindings) -> Runner:
         """`run`, with as much done in advance as these sizes allow."""
+        if self._only:
+            return self._only.prepare(bindings)
         if any(stage.binds for stage in self.stages):
             return partial(self.run, bindings)
-        if len(self.stages) == 1:
-            (only,) = self.stages
-            if (only.inputs, only.outputs) == (self.inputs, self.outputs):
-                return only.prepare(bindings)
         calls = [
             ([literal.read(bindings) for literal in literals], stage.prepare(bindings), pick)
             for stage, literals, pick, _ in self._steps
@@ -111,10 +112,10 @@ class Variants:
         return program
 
     def select(self, inputs: Sequence[Any], outer: Bindings) -> tuple[LoadedProgram, Bindings]:
-        if found := self._find(inputs, outer):
+        if found := self.find(inputs, outer):
             return found
         with compiling("optimising the graph for this call"):
-            if found := self._find(inputs, outer):  # another thread may have been at it
+            if found := self.find(inputs, outer):  # another thread may have been at it
                 return found
             executable = self.backend.compiler.variant(self._point, inputs, outer)
             bindings = executable.guard.bind(inputs, outer)
@@ -128,9 +129,7 @@ class Variants:
         program, bindings = self.select(inputs, outer)
         return program.run(bindings, *inputs)
 
-    def _find(
-        self, inputs: Sequence[Any], outer: Bindings
-    ) -> tuple[LoadedProgram, Bindings] | None:
+    def find(self, inputs: Sequence[Any], outer: Bindings) -> tuple[LoadedProgram, Bindings] | None:
         for executable, program, _ in self.known:
             if (bindings := executable.guard.bind(inputs, outer)) is not None:
                 return program, bindings

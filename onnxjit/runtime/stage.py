@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from onnxjit.executable.program import Segment, Stage, Summary
 from onnxjit.ir.sizes import Bindings
 from onnxjit.ir.types import Array
-from onnxjit.support.recent import remember
+from onnxjit.support.recent import remember, remember_if_repeated
 
 Runner: TypeAlias = Callable[..., Sequence[Any]]  # from inputs to outputs, at known sizes
 
@@ -27,16 +27,18 @@ class LoadedStage(ABC):
     """A stage, and its runners for the sizes of recent calls."""
 
     binds = False  # whether later stages need sizes that this one finds
+    is_quick_to_plan = False
 
     def __init__(self, stage: Stage) -> None:
         self.inputs, self.outputs, self.needs = stage.inputs, stage.outputs, stage.needs
-        self._runners: dict[tuple[int, ...], Runner] = {}
+        self._runners: dict[tuple[int, ...], Runner | None] = {}
 
     def prepare(self, bindings: Bindings) -> Runner:
         key = tuple(map(bindings.__getitem__, self.needs))
         if not (run := self._runners.get(key)):
             own = dict(zip(self.needs, key, strict=True))
-            run = remember(self._runners, key, self.new_runner(own))
+            run = self.new_runner(own)
+            (remember_if_repeated if self.is_quick_to_plan else remember)(self._runners, key, run)
         return run
 
     @abstractmethod

@@ -78,7 +78,7 @@ def test_explain_names_steps_strategies_and_nodes():
         ml_node("ZipMap", "S", "Z", **labels),
     ]
     function = onnxjit.compile(chain(nodes, normal(1, 3), "LZ"))
-    _, forest, scores, *hosts = function.explain().splitlines()
+    _, _, forest, scores, *hosts = function.explain().splitlines()
     assert forest.startswith("  kernel") and "rows in byte lanes" in forest
     assert "float32[N, 2]" in scores and "TreeEnsembleClassifier 'trees'" in scores
     assert [line.split()[:2] for line in hosts] == [["host", "labels"], ["host", "zipmap"]]

@@ -50,11 +50,19 @@ min_number = lanewise(lambda a, b: ((a > b) | a.compare("!=", a)).select(b, a))
 
 def larger(a: Reg, b: Reg) -> Reg:
     """NaN wins. Against a constant `b` this is one instruction."""
-    return b.compare("!=", b).select(b, (a < b).select(b, a))
+    return _nan_where(b, (a < b).select(b, a))
 
 
 def smaller(a: Reg, b: Reg) -> Reg:
-    return b.compare("!=", b).select(b, (a > b).select(b, a))
+    return _nan_where(b, (a > b).select(b, a))
+
+
+def _nan_where(x: Reg, result: Reg) -> Reg:
+    """A true comparison's lane is all ones, which is a NaN, so this needs no blend."""
+    if x.dtype.kind != "f":
+        return result
+    bits = result.view(ordinals.integer_type(x.dtype))
+    return x.compare("!=", x).select(-1, bits).view(x.dtype)
 
 
 maximum, minimum = lanewise(larger), lanewise(smaller)

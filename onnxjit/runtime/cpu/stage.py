@@ -17,6 +17,8 @@ from onnxjit.runtime.stage import KernelStage, Runner, Timing
 class CpuStage(KernelStage):
     """Makes a plan for each new set of sizes."""
 
+    is_quick_to_plan = True
+
     def __init__(self, segment: CpuSegment, threads: int, idle: list[Workspace]) -> None:
         """`idle` holds the workspaces that no call is using."""
         super().__init__(segment)
@@ -43,5 +45,5 @@ class CpuStage(KernelStage):
         return (item.source for _, item in self.segment.links if isinstance(item, ObjectCode))
 
     def workspace_bytes(self, bindings: Bindings) -> int:
-        words, _ = self.linked.fill(bindings)
+        words, _, _ = self.linked.fill(bindings)
         return int(words[layout.WORKSPACE if words[layout.TOTAL_BYTES] >= 0 else layout.MEMORY])

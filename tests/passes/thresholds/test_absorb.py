@@ -103,5 +103,5 @@ def test_float64_for_a_float32_input_is_read_in_place(leaves, monkeypatch):
     x = forests.probes(np.random.default_rng(0), near.ravel(), 3000, 2, np.float64)
     for rows in x, *np.split(x[:200], 200):
         np.testing.assert_array_equal(function(rows), function(rows.astype(np.float32)))
-    steps = function.explain().split("for inputs [float64[N, 2]]:\n")[1].splitlines()
+    steps = function.explain().split("for inputs [float64[N, 2]]:\n")[1].splitlines()[1:]
     assert len(steps) == 2 and "TreeEnsembleRegressor" in steps[0]

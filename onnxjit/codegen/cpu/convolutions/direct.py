@@ -89,14 +89,14 @@ class DirectWriter:
         source.line(f"column = {self.index(group * self.columns + panel * tile.lanes)}")
         source.line(f"remaining = {self.index(self.columns - panel * tile.lanes)}")
         operands = Operands(
-            Extent("high - low", "remaining", indirection.taps, indirection.depth),
+            Extent("high - low", indirection.taps, indirection.depth),
             Rows(indirection.name, PITCH, 1, self.index(group * indirection.depth)),
             self._weights(number),
             Matrix(self.held, tile.lanes),
-            *(self.epilogue.streams(self.counter, self.at, tile.dtype) if cold else ()),
         )
-        self.microkernel.write_call(source, operands)
-        self.epilogue.write_rows(self.counter, self.at, self.held, tile, self.columns)
+        self.epilogue.write_product(
+            self.microkernel, operands, self.counter, self.at, self.columns, cold
+        )
 
     def _weights(self, panel: Size) -> Matrix:
         source, tile, length = (
@@ -105,7 +105,8 @@ class DirectWriter:
             self.indirection.taps * self.indirection.depth,
         )
         if not isinstance(self.w, Constant):
-            return Matrix(f"advance({self._view(self.w).name}, column)", self.groups * self.columns)
+            b = Matrix(f"advance({self._view(self.w).name}, column)", self.groups * self.columns)
+            return self.microkernel.unpacked(source, b, length, self.columns)
         by_group = self.w.array.reshape(length, self.groups, self.columns).transpose(1, 0, 2)
         packed = source.pointer(self.microkernel.pack(by_group), "w")
         return Matrix(f"advance({packed}, {self.index(panel * length * tile.lanes)})", tile.panel)

@@ -165,7 +165,7 @@ class WinogradWriter:
         at = f"{self.points * self.inputs} * column + {self.inputs * tile.lanes} * point"
         with source.block(f"for point in range({self.points})"):
             operands = Operands(
-                Extent("high - low", tile.lanes, 1, self.inputs),
+                Extent("high - low", 1, self.inputs),
                 Rows(self.planes, 0, self.row, f"{self.in_pitch} * point"),
                 Matrix(f"advance({packed}, {at})", tile.lanes),
                 Matrix(f"advance({self.products}, {self.out_pitch} * point)", tile.lanes),

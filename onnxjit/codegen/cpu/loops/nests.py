@@ -91,13 +91,21 @@ def vectorize(nest: Nest, target: Target, block: int | None = None) -> Nest:
         if extent > 1:
             # A reduction takes several registers, since each addition waits for the last.
             moving = [e for e in expr.walk(nest.body) if Axis(loop) in expr.variables(e)]
-            wide = nest.operation and len(moving) < 16
-            lanes = min(target.lanes * (4 if wide else 1), 1 << (extent - 1).bit_length())
+            # So do fitted functions, which are one long chain.
+            is_wide, is_chain = nest.operation and len(moving) < 16, any(map(_is_fitted, moving))
+            registers = 4 if is_wide else 2 if is_chain else 1
+            if is_wide and loop >= nest.kept and not isinstance(nest.extents[loop], int):
+                registers = 2  # the row may well be short
+            lanes = min(target.lanes * registers, 1 << (extent - 1).bit_length())
             choices.append((_cost(nest, target, extents, loop, lanes), lanes, loop))
     cost, lanes, vector = min(choices, key=lambda choice: choice[0])
     return Nest(
         nest.extents, nest.kept, nest.target, nest.body, nest.operation, vector, lanes, cost
     )
+
+
+def _is_fitted(part: Expr) -> bool:
+    return part.op in _FITTED and part.dtype == FLOAT32
 
 
 def step(access: Expr, loop: Axis) -> Size | None:
@@ -129,7 +137,7 @@ def _cost(nest: Nest, target: Target, extents: list[int], loop: int | None, lane
             return 3 * apart * registers
         if part.op == "load":
             return 1 if not moves else registers if step(part, axis) == 1 else 2.5 * lanes
-        if part.op in _FITTED and part.dtype == FLOAT32:
+        if _is_fitted(part):
             return _FITTED[part.op] * (registers if moves else 1)
         if part.op in ("exp", "sigmoid"):
             return 4 * _FITTED[part.op] * (registers if moves else 0.5)

@@ -17,6 +17,7 @@ from contextlib import ExitStack, contextmanager
 from onnxjit.codegen import render
 from onnxjit.codegen.cpu.loops.lanes import LaneRenderer
 from onnxjit.codegen.cpu.loops.nests import Nest, arrange, vectorize
+from onnxjit.codegen.cpu.loops.transposes import transpose_launch
 from onnxjit.codegen.cpu.source import CpuSource, Setting
 from onnxjit.codegen.kernel import Address, Launch
 from onnxjit.codegen.placement import with_offsets_in_places
@@ -57,6 +58,8 @@ def nest_of(node: Node, target: View, view: Callable[[Value], View]) -> Nest:
 
 
 def _alone(source: CpuSource, nest: Nest, name: str) -> Launch:
+    if launch := transpose_launch(source, nest):
+        return launch
     nest = vectorize(arrange(nest), source.target)
     NestWriter(source, nest, "start", "stop").write()
     strategy = name if nest.vector is None else f"{name} in {nest.lanes} lanes"
@@ -76,7 +79,9 @@ class NestWriter:
         self.source, self.nest = source, nest
         self.rows = start, stop
         self.counters: dict[Axis, str] = {}
-        self.active = ""
+        self.active = ""  # a number of lanes, or the name of their mask
+        self.fresh = ""  # the mask of those that no earlier vector had, unless that is all
+        self.is_last = "True"  # whether that mask may leave any out
 
     def write(self) -> None:
         nest = self.nest
@@ -107,35 +112,51 @@ class NestWriter:
         )
         with self._loops(range(nest.kept, len(nest.extents))):
             term = self._renderer().value(body)
-            masked = across and not self.active.isdigit()
-            # A lone, partial vector needs no combining with the identity, which fills its gaps.
-            is_alone = masked and isinstance(length, int) and length < nest.lanes
+            if across and self.fresh:
+                term = self._only_fresh(source.let("term", term), start)
+            # A lone vector needs no combining with the identity, which fills its gaps.
+            is_alone = across and isinstance(length, int) and length < nest.lanes
             combined = term if is_alone else render.operation(operation, body.dtype, [total, term])
-            source.line(
-                f"{total} = "
-                + (f"where({self.active}, {combined}, {total})" if masked else combined)
-            )
+            source.line(f"{total} = {combined}")
         return f"{operation}_lanes({total})" if across else total
+
+    def _only_fresh(self, term: str, identity: str) -> str:
+        with self.source.block(f"if {self.is_last}"):
+            self.source.line(f"{term} = where({self.fresh}, {term}, {identity})")
+        return term
 
     @contextmanager
     def _loops(self, loops: range) -> Iterator[None]:
         nest, source = self.nest, self.source
         with ExitStack() as stack:
             for loop in loops:
-                extent = nest.extents[loop]
                 counter = self.counters[Axis(loop)] = source.name("i")
-                start, stop = self.rows if loop == 0 else ("0", source.size(extent))
+                start, stop = self.rows if loop == 0 else ("0", source.size(nest.extents[loop]))
                 stride = f", {nest.lanes}" * (loop == nest.vector)
                 stack.enter_context(
                     source.block(f"for {counter} in range({start}, {stop}{stride})")
                 )
                 if loop == nest.vector:
-                    whole = loop != 0 and extent % nest.lanes == 0
-                    mask = f"first({stop} - {counter}, {nest.lanes})"
-                    self.active = str(nest.lanes) if whole else source.let("active", mask)
+                    self._fill_lanes(loop, start, stop)
             yield
         for loop in loops:
             del self.counters[Axis(loop)]
+
+    def _fill_lanes(self, loop: int, start: str, stop: str) -> None:
+        """Where masks are slow, the last vector moves back over the one before it."""
+        source, lanes, extent = self.source, self.nest.lanes, self.nest.extents[loop]
+        counter, is_fixed = self.counters[Axis(loop)], loop > 0 and isinstance(extent, int)
+        self.active, self.fresh = str(lanes), ""
+        if loop > 0 and extent % lanes == 0:
+            return
+        if source.target.has_avx512 or (is_fixed and extent // lanes == 0):
+            self.active = self.fresh = source.let("active", f"first({stop} - {counter}, {lanes})")
+            return
+        back = source.let("i", f"minimum({counter}, maximum({stop} - {lanes}, {start}))")
+        self.counters[Axis(loop)], self.is_last = back, f"{stop} - {counter} < {lanes}"
+        self.fresh = f"between({counter} - {back}, {stop} - {back}, {lanes})"
+        if not is_fixed:  # it is full unless there is less than a vector in all
+            self.active = source.let("active", f"first({stop} - {start}, {lanes})")
 
     def _renderer(self) -> render.Renderer:
         vector = self.nest.vector

@@ -84,14 +84,14 @@ class MatMulWriter:
         source, tile, (a, (*_, pitch)) = self.source, self.tile, self._view(self.a)
         source.line(f"remaining = {self.index(self.columns - self.column)}")
         operands = Operands(
-            Extent("high - low", "remaining", 1, self.depth),
+            Extent("high - low", 1, self.depth),
             Rows(a, 0, pitch, self.index(self._matrix(self.a, pitch) + self.top * pitch)),
             self._weights(),
             Matrix(self.held, tile.lanes),
-            *(self.epilogue.streams(self.counter, self.at, tile.dtype) if cold else ()),
         )
-        self.microkernel.write_call(source, operands)
-        self.epilogue.write_rows(self.counter, self.at, self.held, tile, self.columns)
+        self.epilogue.write_product(
+            self.microkernel, operands, self.counter, self.at, self.columns, cold
+        )
 
     def _weights(self) -> Matrix:
         """Those of the panel that starts at `column`."""
@@ -99,7 +99,8 @@ class MatMulWriter:
             b = self.source.pointer(self.microkernel.pack(self.b.array[None]), "w")
             return Matrix(f"advance({b}, {self.index(self.column * self.depth)})", self.tile.panel)
         start = self.index(self._matrix(self.b, self.columns) + self.column)
-        return Matrix(f"advance({self._view(self.b).name}, {start})", self.columns)
+        b = Matrix(f"advance({self._view(self.b).name}, {start})", self.columns)
+        return self.microkernel.unpacked(self.source, b, self.depth, self.columns)
 
     def _matrix(self, value: Value, pitch: Size) -> Size:
         """Where the batch's matrix starts, in a tensor whose rows are `pitch` apart."""

@@ -48,7 +48,6 @@ class Microkernel:
     target: Target
     tile: Tile
     packed: int  # the layer's weights, if they are packed at compile time, and else 0
-    is_ragged: bool  # whether the weights may end before a tile does
     is_indirect: bool  # whether rows come as addresses
 
     @staticmethod
@@ -64,9 +63,7 @@ class Microkernel:
             return panels * (vectors + 0.3 * (rows + vectors) / rows)
 
         rows, vectors = min(_SHAPES[target.registers], key=time)
-        tile = Tile(rows, vectors * native, dtype)
-        is_ragged = not packed and columns % tile.lanes != 0
-        return Microkernel(target, tile, packed, is_ragged, is_indirect)
+        return Microkernel(target, Tile(rows, vectors * native, dtype), packed, is_indirect)
 
     def skipping_zeros(self, depth: Size, columns: Size) -> Microkernel:
         """A wider one, if that wastes nothing: a lone row needs more sums under way at once."""
@@ -97,6 +94,22 @@ class Microkernel:
             view[:, panel] = np.pad(piece, [(0, 0), (0, 0), (0, lanes - piece.shape[2])])
         return packed
 
+    def unpacked(self, source: CpuSource, b: Matrix, depth: Size, columns: Size) -> Matrix:
+        """A panel of weights where they lie, or a zero-filled copy if `remaining` is too few."""
+        lanes, native = self.tile.lanes, self.target.lanes_of(self.tile.dtype)
+        if columns % lanes == 0:
+            return b
+        copy = source.reserve("edge", depth * lanes, self.tile.dtype)
+        panel, stride = source.let("panel", b.start), source.let("stride", source.size(b.stride))
+        with source.block(f"if remaining < {lanes}"):
+            with source.block(f"for k in range({source.size(depth)})"):
+                for at in range(0, lanes, native):
+                    active = f"first(maximum(remaining - {at}, 0), {native})"
+                    part = f"load({panel}, k * {stride} + {at}, {active})"
+                    source.line(f"store({copy}, {lanes} * k + {at}, {part})")
+            source.line(f"{panel}, {stride} = {copy}, {lanes}")
+        return Matrix(panel, stride)
+
     def write_call(self, source: CpuSource, operands: Operands) -> None:
         first, *fallback = self.routines(source)
         source.line(source.call(first, operands, *fallback))
@@ -110,7 +123,7 @@ class Microkernel:
         template = Template(LANES=tile.panel, VECTOR=self.target.lanes_of(dtype), FETCH=fetch)
         types = Operands(Extent(), Rows(INT64 if self.is_indirect else dtype), *[Matrix(dtype)] * 4)
         chunk = self.target.chunk_bytes // (tile.panel * dtype.itemsize)
-        dense = template.and_(ROWS=tile.rows, RAGGED=self.is_ragged, CHUNK=chunk)
+        dense = template.and_(ROWS=tile.rows, CHUNK=chunk)
         routine = source.routine(dense.routine("microkernel", "multiply", (types,)), "multiply")
         if tile.panels == 1:
             return [routine]

@@ -3,16 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 
 from onnxjit.codegen.cpu.simd.module import target_of
 from onnxjit.codegen.llvm.builtin import Typed, Vector, builtin, element, lanes_of, numeric
-from onnxjit.codegen.llvm.registers import I8, I32, Pointer, Reg, call, llvm_type, pack, stack_slot
+from onnxjit.codegen.llvm.registers import (
+    I8,
+    I32,
+    I64,
+    Pointer,
+    Reg,
+    call,
+    llvm_type,
+    pack,
+    stack_slot,
+)
 from onnxjit.executable.memory import ALIGNMENT
-from onnxjit.ir.types import BOOL
+from onnxjit.ir.types import BOOL, INT64
+
+UINT32 = np.dtype(np.uint32)
 
 
 def _count(lanes: Any) -> int | None:
@@ -53,7 +67,7 @@ def load_every(pointer: Any, offset: Any, step: Any, lanes: Any) -> Typed:
 
 @builtin
 def store(pointer: Any, offset: Any, value: Any, lanes: Any = None) -> Typed:
-    """The reverse of `load`. A scalar value goes to every lane."""
+    """The reverse of `load`. A scalar value goes to every lane. A mask is one of `first`."""
     count = _count(lanes)
 
     def emit(base: Pointer, at: Reg, stored: Reg, mask: Reg | None = None) -> None:
@@ -73,6 +87,21 @@ def store(pointer: Any, offset: Any, value: Any, lanes: Any = None) -> Typed:
 def first(count: Any, lanes: Any) -> Typed:
     """A mask of the first `count` lanes. `count` is at least 0, and may exceed `lanes`."""
     return Vector(BOOL, lanes.literal_value), lambda n, _: leading(n, lanes.literal_value)
+
+
+@builtin
+def between(low: Any, high: Any, lanes: Any) -> Typed:
+    """A mask of the lanes from `low`, which is one of them, to `high`, which may be past them all.
+
+    It is one comparison, so that a wide one stays in the registers of what it selects.
+    """
+    count = lanes.literal_value
+
+    def emit(start: Reg, stop: Reg, _: Reg) -> Reg:
+        places = Reg(start.builder, llvm_type(UINT32, count)(list(range(count))), UINT32)
+        return places - start < (stop > count).select(count, stop) - start
+
+    return Vector(BOOL, count), emit
 
 
 @builtin
@@ -143,11 +172,26 @@ def masked_load(pointer: Pointer, mask: Reg) -> Reg:
 def _masked_store(pointer: Pointer, value: Reg, mask: Reg) -> None:
     stored = value.cast(pointer.stored)
 
-    def partly() -> None:
+    def masked() -> None:
         arguments = stored.value, pointer.to(mask.lanes), I32(1), mask.value
         call(mask.builder, f"llvm.masked.store.{stored.suffix}.p0", ir.VoidType(), *arguments)
 
-    _by_mask(mask, lambda: pointer.store(value), partly)
+    def in_pieces() -> None:
+        """One for each bit of the count. AVX2's masked store takes AMD some 40 cycles."""
+        builder, lanes, target = mask.builder, mask.lanes or 0, replace(pointer, dtype=stored.dtype)
+        bits = Reg(
+            builder, builder.zext(builder.bitcast(mask.value, ir.IntType(lanes)), I64), INT64
+        )
+        count, slot = bits.intrinsic("ctpop"), stack_slot(builder, llvm_type(stored.dtype), lanes)
+        slot.align = target_of(builder).vector_bytes
+        (held := replace(target, value=slot)).store(stored)
+        for size in (1 << n for n in range((lanes - 1).bit_length())):
+            with builder.if_then((count & size).compare("!=", 0).value):
+                at = count & -2 * size
+                (target + at).store((held + at).load(size))
+
+    has_masks = target_of(mask.builder).has_avx512
+    _by_mask(mask, lambda: pointer.store(value), masked if has_masks else in_pieces)
 
 
 def _by_mask(mask: Reg, wholly: Callable[[], Any], partly: Callable[[], Any]) -> Any:

@@ -116,13 +116,13 @@ def transpose(
         mask = leading(width, count)
         starts = ((height > row).select(step * row, 0) for row in range(count))
         square = [masked_load(base + start, mask).cast(out.dtype) for start in starts]
-        half = count // 2
-        zipped = [lane for pair in enumerate(range(count, 2 * count)) for lane in pair]
-        for _round in range(count.bit_length() - 1):  # each one rotates the bits of an address
+        for bit in (1 << n for n in range(count.bit_length() - 1)):
+            # Each round swaps one bit of a row's number with that of a lane's.
+            low = [count + lane - bit if lane & bit else lane for lane in range(count)]
+            orders = low, [lane + bit for lane in low]
             square = [
-                square[row].shuffle(order, square[row + half])
-                for row in range(half)
-                for order in (zipped[:count], zipped[count:])
+                square[row & ~bit].shuffle(orders[row & bit > 0], square[row | bit])
+                for row in range(count)
             ]
         for row, vector in enumerate(square):
             (out + out_step * row).store(vector)

@@ -10,7 +10,6 @@ from llvmlite import ir
 from numba import types
 from numba.extending import models, register_model
 
-from onnxjit.codegen.cpu.simd.memory import leading, masked_load
 from onnxjit.codegen.llvm.builtin import Typed, builtin, element
 from onnxjit.codegen.llvm.registers import Pointer, Reg, llvm_type
 from onnxjit.ir.types import DType
@@ -37,12 +36,6 @@ class Tile(types.Type):
             old = weight.holding(x.builder.extract_value(total, cell))
             total = x.builder.insert_value(total, weight.times_plus(x, old).value, cell)
         return total
-
-    def row(self, start: Pointer, columns: Reg) -> list[Reg]:
-        """Reads no more than `columns` elements. A constant that covers the row costs no mask."""
-        counts = ((columns > at).select(columns - at, 0) for at in self.across)
-        masks = (leading(count, self.native) for count in counts)
-        return [masked_load(start + at, m) for at, m in zip(self.across, masks, strict=True)]
 
 
 def _start(entry: Pointer, dtype: DType) -> Pointer:
@@ -97,13 +90,13 @@ def row_start(rows: Any, stride: Any, number: Any, example: Any) -> Typed:
 
 
 @builtin
-def add_outer(tile: Tile, rows: Any, stride: Any, offset: Any, b: Any, columns: Any) -> Typed:
+def add_outer(tile: Tile, rows: Any, stride: Any, offset: Any, b: Any) -> Typed:
     """Adds the outer product of a column of some rows and the row `b`: one step of a product."""
 
-    def emit(total: ir.Value, a: Pointer, step: Reg, at: Reg, b: Pointer, count: Reg) -> ir.Value:
+    def emit(total: ir.Value, a: Pointer, step: Reg, at: Reg, b: Pointer) -> ir.Value:
         # The mask changes no address. It hides the counter from LLVM's strength reduction, which
         # would spend an instruction on every row's pointer at every step.
-        weights, at = tile.row(b, count), at & (1 << 62) - 1
+        weights, at = [(b + lane).load(tile.native) for lane in tile.across], at & (1 << 62) - 1
         column = ((start + at).load() for start in tile.starts(a, step))
         return tile.add(total, itertools.product(column, weights))
 

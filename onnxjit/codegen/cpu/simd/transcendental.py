@@ -21,7 +21,7 @@ from onnxjit.ir.types import FLOAT32, FLOAT64, INT32, INT64
 
 _LN2_HIGH = 0.693359375  # few bits, so that its product with an exponent is exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
-_ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
+_ROUNDER = 1.5 * 2**23 + 254  # adding it leaves the nearest integer and two biases in the low bits
 _WIDE_LN2_HIGH, _WIDE_LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _WIDE_ROUNDER = 1.5 * 2**52
 _PI_HIGH, _PI_LOW = 3.1415926553308964, -1.7411031391008332e-09
@@ -92,10 +92,9 @@ def _bounded_exp(x: Reg, halvings: int = 0) -> Reg:
     power = _polynomial(r, [coefficient / 2**halvings for coefficient in _EXP])
     if target_of(x.builder).has_avx512 and x.lanes and x.lanes % 16 == 0:
         return join([*map(_scale, power.pieces(16), n.pieces(16))])
-    exponent = rounded.view(INT32) - x.like(_ROUNDER).view(INT32)
-    for half in exponent >> 1, exponent - (exponent >> 1):  # 2**n itself may not be a float32
-        power = power * ((half + 127) << 23).view(FLOAT32)
-    return power
+    exponents = rounded.view(INT32)
+    half = exponents >> 1 << 23  # 2**n itself may not be a float32
+    return power * half.view(FLOAT32) * ((exponents << 23) - half).view(FLOAT32)
 
 
 def _scale(x: Reg, n: Reg) -> Reg:

@@ -29,14 +29,13 @@ from onnxjit.codegen.cpu.templates.records import Operands
 ROWS = 6
 LANES = 64
 VECTOR = 16  # lanes of a register
-RAGGED = False  # whether the panel may end before the tile does
 FETCH = False  # whether to fetch weights ahead of their use
 CHUNK = 96  # steps of the sum, at most
 
 
 @njit(inline="always")
 def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, fetch: Any) -> int:
-    taps, tap_pitch, depth, row_stride, offset, b_stride, columns, out_stride = layout
+    taps, tap_pitch, depth, row_stride, offset, b_stride, out_stride = layout
     ahead, pace, half, ((result, result_stride), (other, other_stride)), row, last, gap = fetch
     total = zero_tile(out, height, LANES, VECTOR)
     if resume:
@@ -51,7 +50,7 @@ def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, f
                     prefetch(other, row * other_stride, LANES)
                 row, stop = row + 1, minimum(k + gap, end)
             while k != stop:  # a range would keep a second counter
-                total = add_outer(total, rows, row_stride, k, b, columns)
+                total = add_outer(total, rows, row_stride, k, b)
                 if FETCH:
                     prefetch(ahead, 0)
                     prefetch(ahead, half)
@@ -68,10 +67,9 @@ def even_part(whole: int, most: int) -> int:
 
 
 def multiply(operands: Operands) -> int:
-    rows, columns, taps, depth = operands.extent
+    rows, taps, depth = operands.extent
     a, tap_pitch, row_stride, offset = operands.a
     (b, b_stride), (product, pitch) = operands.b, operands.product
-    columns = columns if RAGGED else LANES
     # The block's tiles share the fetching of the next chunk. They go along both of its halves at
     # once, since memory delivers two streams faster than one.
     pace = unsigned_divide(LANES // 2 - 1, unsigned_divide(rows + ROWS - 1, ROWS)) + 1
@@ -85,7 +83,7 @@ def multiply(operands: Operands) -> int:
     for tap in range(0, taps, most_taps):
         for k in range(0, maximum(depth, 1), most):
             count, length = minimum(most_taps, taps - tap), minimum(most, depth - k)
-            layout = count, tap_pitch, length, row_stride, offset + k, b_stride, columns, pitch
+            layout = count, tap_pitch, length, row_stride, offset + k, b_stride, pitch
             chunk, resume = advance(b, (tap * depth + k) * b_stride), tap + k > 0
             row, ahead = 0, advance(chunk, count * length * b_stride)
             half = count * length * b_stride >> 1

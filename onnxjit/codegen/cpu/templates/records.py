@@ -13,7 +13,6 @@ class Extent(NamedTuple):
     """The size of a block's product. Its sum runs over `taps` runs of `depth` adjacent terms."""
 
     rows: Any = None
-    columns: Any = None
     taps: Any = None
     depth: Any = None
 

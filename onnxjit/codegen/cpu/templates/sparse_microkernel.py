@@ -57,7 +57,7 @@ def fetch(start: Any, count: int) -> None:
 
 def multiply(operands: Operands, dense: int) -> int:
     """`dense` is the microkernel for a block whose sample has too few zeros."""
-    rows, _, taps, depth = operands.extent
+    rows, taps, depth = operands.extent
     a, tap_pitch, row_stride, offset = operands.a
     (b, b_stride), (product, pitch) = operands.b, operands.product
     (result, result_stride), (other, other_stride) = operands.result, operands.other
@@ -67,7 +67,7 @@ def multiply(operands: Operands, dense: int) -> int:
         for at in range(0, PANELS * LANES, LANES):
             weights, sums = (advance(b, at * taps * depth), b_stride), (advance(product, at), pitch)
             streams = (advance(result, at), result_stride), (advance(other, at), other_stride)
-            invoke(dense, (rows, LANES, taps, depth), operands.a, weights, sums, streams)
+            invoke(dense, (rows, taps, depth), operands.a, weights, sums, streams)
         return 0
 
     share = (unsigned_divide(CHUNK * LANES // LINE - 1, rows) + 1) * LINE  # of the next chunk

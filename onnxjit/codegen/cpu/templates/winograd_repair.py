@@ -67,7 +67,7 @@ def repair(inputs: Patch, taps: Filter, out: Sums, gains: Any, copy: Any, multip
             store(sums, (y * side + x) * panel + lane, 0, LANES)
 
     for y in range(lines * is_wild):
-        extent = pixels, panel, tall, wide * channels
+        extent = pixels, tall, wide * channels
         a = advance(copy, y * stride * span * channels), span * channels, stride * channels, 0
         product = advance(sums, y * side * panel), panel
         invoke(multiply, extent, a, (weights, outputs), product, (0, 0), (0, 0))
