@@ -136,7 +136,10 @@ class Guard:
         for number, value in self.values.items():
             if inputs[number].tobytes() != value.tobytes():
                 return number
-        return next((each for each in self.conditions if not each.holds(bindings)), None)
+        for condition in self.conditions:
+            if not condition.holds(bindings):
+                return condition
+        return None
 
     @functools.cached_property
     def _shapes(self) -> list[list[Symbol | Size]]:

@@ -94,7 +94,7 @@ def _walks_memory(node: Node) -> list[int]:
 def _may_join(node: Node) -> bool:
     if isinstance(node.op, MatMul):
         a, b = node.inputs[:2]
-        if len(b.shape) > 2:  # as in attention
+        if len(b.shape) > 2 or not isinstance(b.tensor.size, int):  # as in attention
             return a.shape[:-1] == node.output.shape[:-1]
         return isinstance(b, Constant) and b.array.nbytes <= MAX_WEIGHT_BYTES and len(a.shape) == 2
     return isinstance(node.op, Map | Reduce) and not node.has_strings

@@ -70,9 +70,9 @@ class LoadedProgram:
         return self._results(values)
 
     def prepare(self, bindings: Bindings) -> Runner:
-        """`run`, with as much done in advance as these sizes allow."""
-        if self._only:
-            return self._only.prepare(bindings)
+        """`run`, with as much done in advance as these sizes allow. The caller keeps it."""
+        if only := self._only:
+            return only.new_runner(bindings) if only.is_quick_to_plan else only.prepare(bindings)
         if any(stage.binds for stage in self.stages):
             return partial(self.run, bindings)
         calls = [

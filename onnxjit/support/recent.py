@@ -26,5 +26,8 @@ def remember_if_repeated(cache: dict[Key, Item | None], key: Key, item: Item) ->
 
     Sizes that come once then take no memory, and the next such plan reuses pages that are at hand.
     """
-    remember(cache, key, item if cache.pop(key, False) is None else None)
+    if key in cache:
+        cache[key] = item
+    else:
+        remember(cache, key, None)
     return item

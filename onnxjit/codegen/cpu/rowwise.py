@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from onnxjit.codegen.cpu.loops.nests import arrange, vectorize
 from onnxjit.codegen.cpu.loops.writer import NestWriter, nest_of, time
+from onnxjit.codegen.cpu.products.attention import Attention, AttentionWriter, block_rows
 from onnxjit.codegen.cpu.products.matmul import MatMulWriter
 from onnxjit.codegen.cpu.source import CpuSource, Setting
-from onnxjit.codegen.kernel import Launch
+from onnxjit.codegen.kernel import Launch, Step
 from onnxjit.codegen.source import View
 from onnxjit.ir import sizes
 from onnxjit.ir.graph import Node, Value
@@ -18,15 +19,29 @@ BLOCK_BYTES = 1 << 14  # of intermediate values, to stay in the first-level cach
 PRODUCT_BLOCK = 48  # rows; a multiple of every tile's height
 
 
-def rowwise_launch(node: Node, setting: Setting) -> Launch:
+def rowwise_step(node: Node, setting: Setting) -> Step:
+    """Attention has a way for many queries. If only the call knows how many, the plan chooses."""
+    assert isinstance(node.op, RowwiseFusion)
+    attention = Attention.within(node.op.stages)
+    queries = attention.stages[0].output.shape[-2] if attention else 0
+    if not isinstance(queries, int):
+        return _launch(node, setting, None), _launch(node, setting, attention)
+    fills_lanes = 2 * queries >= block_rows(setting.target)
+    return (_launch(node, setting, attention if fills_lanes else None),)
+
+
+def _launch(node: Node, setting: Setting, attention: Attention | None) -> Launch:
     assert isinstance(node.op, RowwiseFusion)
     rank, stages, source = node.op.rank, node.op.stages, CpuSource(setting)
     outer = dict(zip(stages.inputs + stages.outputs, node.inputs + node.outputs, strict=True))
-    inner = [stage.output for stage in stages.nodes if stage.output not in outer]
+    in_lanes = attention.stages[:-1] if attention else ()
+    others = [stage for stage in stages.nodes if stage not in in_lanes]
+    inner = [stage.output for stage in others if stage.output not in outer]
     widths = {value: sizes.product(value.shape[rank:]) for value in inner}
     products = [stage for stage in stages.nodes if isinstance(stage.op, MatMul)]
     row_bytes = sum(width * value.dtype.itemsize for value, width in widths.items())
     block = PRODUCT_BLOCK if products else _rows_that_fit(row_bytes)
+    block = block_rows(setting.target) if attention else block
     buffers = {v: source.reserve("buffer", block * width, v.dtype) for v, width in widths.items()}
     names: dict[Value, str] = {}
     cost: Size = 0
@@ -47,9 +62,13 @@ def rowwise_launch(node: Node, setting: Setting) -> Launch:
             names[value] = source.let(
                 "t", f"advance({buffers[value]}, -low * {source.size(width)})"
             )
-        for stage in stages.nodes:
+        for stage in others:
             target = view(stage.output)
-            if stage in products:
+            if attention and stage is attention.stages[-1]:
+                both = AttentionWriter(attention, source, view)
+                both.write()
+                cost += both.cost
+            elif stage in products:
                 writer = MatMulWriter(stage, source, view, target)
                 writer.write_all_panels()
                 cost += writer.cost
@@ -60,6 +79,7 @@ def rowwise_launch(node: Node, setting: Setting) -> Launch:
         source.line("low = high")
     rows = sizes.product(node.outputs[0].shape[:rank])
     strategy = f"{len(stages.nodes)} loops over blocks of {block} rows"
+    strategy = f"attention with {block} queries in lanes" if attention else strategy
     grain = block if products else min(block, 16)
     return source.launch(strategy, rows, cost, grain)
 

@@ -12,7 +12,7 @@ from onnxjit.codegen.cpu.forests.strategies import forest_step
 from onnxjit.codegen.cpu.loops.concat import concat_launches
 from onnxjit.codegen.cpu.loops.writer import copy_launch, loop_launch
 from onnxjit.codegen.cpu.products.matmul import matmul_launch
-from onnxjit.codegen.cpu.rowwise import rowwise_launch
+from onnxjit.codegen.cpu.rowwise import rowwise_step
 from onnxjit.codegen.cpu.sequential import (
     accumulate_launch,
     indices_launch,
@@ -46,7 +46,7 @@ def steps(node: Node, setting: Setting) -> list[Step]:
         case FusedSeparable():
             return [(SeparableWriter(node, setting).launch(),)]
         case RowwiseFusion():
-            return [(rowwise_launch(node, setting),)]
+            return [rowwise_step(node, setting)]
         case Concat():
             return [(launch,) for launch in concat_launches(node, setting)]
         case MatMul():

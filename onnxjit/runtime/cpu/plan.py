@@ -94,9 +94,6 @@ class Plan:
                 else too_long(linked.steps[refusal])
             )
 
-    def runner(self, idle: list[Workspace]) -> Runner:
-        return self._runner(self._linked.drive, idle)
-
     def run_in_steps(
         self, idle: list[Workspace], inputs: Sequence[Array]
     ) -> tuple[Sequence[Array], list[Timing]]:
@@ -111,14 +108,14 @@ class Plan:
             seconds[address - home].append(elapsed)
             return onward
 
-        outputs = self._runner(drive, idle)(*inputs)
+        outputs = self.runner(drive, idle)(*inputs)
         return outputs, [
             Timing(step.node, step.strategy, len(seconds[at]), sum(seconds[at]))
             for at, step in self._linked.steps.items()
             if at in seconds and self.words[step.position + layout.WORK] > 0
         ]
 
-    def _runner(self, drive: Drive, idle: list[Workspace]) -> Runner:
+    def runner(self, drive: Drive, idle: list[Workspace]) -> Runner:
         """The function from inputs to outputs. It is on the path of every call, so it is lean."""
         linked, words, empty = self._linked, self.words, np.empty
         threads, size = words.item(layout.THREADS), words.item(layout.WORKSPACE)

@@ -25,7 +25,7 @@ class CpuStage(KernelStage):
         self.segment, self.linked, self._idle = segment, Linked(segment, threads), idle
 
     def new_runner(self, bindings: Bindings) -> Runner:
-        return Plan(self.linked, bindings).runner(self._idle)
+        return Plan(self.linked, bindings).runner(self.linked.drive, self._idle)
 
     def run_in_steps(
         self, bindings: Bindings, inputs: Sequence[Array]

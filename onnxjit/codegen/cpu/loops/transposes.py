@@ -9,12 +9,18 @@ from onnxjit.codegen import render
 from onnxjit.codegen.cpu.loops.nests import Nest, step
 from onnxjit.codegen.cpu.source import CpuSource
 from onnxjit.codegen.kernel import Launch
+from onnxjit.executable.target import Target
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.sizes import Axis, Size, Variable
+from onnxjit.ir.types import DType
 
 MAX_SIDE = 8  # of a square; few axes would fill a wider one
 PICOSECONDS = 200  # for one element
+
+
+def square_side(target: Target, dtype: DType) -> int:
+    return min(target.lanes_of(dtype), MAX_SIDE)
 
 
 def transpose_launch(source: CpuSource, nest: Nest) -> Launch | None:
@@ -22,7 +28,7 @@ def transpose_launch(source: CpuSource, nest: Nest) -> Launch | None:
     body, target = nest.body, nest.target
     if nest.operation or body.op != "load" or len(body.args) > 1 or body.dtype.itemsize < 4:
         return None
-    side = min(source.target.lanes_of(body.dtype), MAX_SIDE)
+    side = square_side(source.target, body.dtype)
     long = [n for n, size in enumerate(nest.extents) if not isinstance(size, int) or size >= side]
     read, written = ([n for n in long if step(x, Axis(n)) == 1] for x in (body, target))
     if not read or not written or read[-1] == written[-1]:

@@ -62,8 +62,12 @@ class Epilogue:
         is_short = isinstance(terms, int) and terms <= MAX_STRAIGHT_TERMS
         if cold:
             operands = Operands(*operands[:4], *self._streams(counter, place, tile.dtype))
+        rows = self._rows(self._store(place), counter) if self._is_plain and is_short else None
+        if rows and columns % tile.lanes == 0:
+            microkernel.write_call(source, operands._replace(product=rows))
+            return
         with ExitStack() as stack:
-            if self._is_plain and is_short and (rows := self._rows(self._store(place), counter)):
+            if rows:
                 with source.block(f"if remaining >= {tile.lanes}"):
                     microkernel.write_call(source, operands._replace(product=rows))
                 stack.enter_context(source.block("else"))

@@ -9,6 +9,7 @@ for row in range(low, high):
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from onnxjit.codegen import render
 from onnxjit.codegen.cpu.products.blocking import Blocking
@@ -65,6 +66,7 @@ class MatMulWriter:
         self.panels = sizes.ceil_divide(self.columns, self.tile.lanes)
         self.cost = self.microkernel.cost(self.rows, self.batches * self.panels, self.depth)
         self.held = source.reserve("held", MAX_ROWS * self.tile.lanes, dtype)
+        self._transposed: Rows | None = None
 
         low, row, self.column = map(self.counter, ("low", "row", "column"))
         matrix = low // self.rows if self.batches != 1 else 0
@@ -74,6 +76,20 @@ class MatMulWriter:
     def index(self, size: Size) -> str:
         return render.Renderer(self.source, self.counter.names).index(size)
 
+    def read_transposed(self, rows: Rows) -> None:
+        """Takes the block's rows of the first operand from a buffer that has them side by side."""
+        self.microkernel, self._transposed = replace(self.microkernel, is_transposed=True), rows
+
+    def rows_of_a(self) -> Rows:
+        if self._transposed:
+            return self._transposed
+        a, (*_, pitch) = self._view(self.a)
+        return Rows(a, 0, pitch, self.index(self._matrix(self.a, pitch) + self.top * pitch))
+
+    def matrix_b(self, column: Size = 0) -> Matrix:
+        start = self.index(self._matrix(self.b, self.columns) + column)
+        return Matrix(f"advance({self._view(self.b).name}, {start})", self.columns)
+
     def write_all_panels(self) -> None:
         columns = self.source.size(self.columns)
         with self.source.block(f"for column in range(0, {columns}, {self.tile.lanes})"):
@@ -81,11 +97,11 @@ class MatMulWriter:
 
     def write_panel(self, cold: bool) -> None:
         """The panel that starts at `column`. A `cold` result is not expected to be in cache."""
-        source, tile, (a, (*_, pitch)) = self.source, self.tile, self._view(self.a)
+        source, tile = self.source, self.tile
         source.line(f"remaining = {self.index(self.columns - self.column)}")
         operands = Operands(
             Extent("high - low", 1, self.depth),
-            Rows(a, 0, pitch, self.index(self._matrix(self.a, pitch) + self.top * pitch)),
+            self.rows_of_a(),
             self._weights(),
             Matrix(self.held, tile.lanes),
         )
@@ -98,8 +114,7 @@ class MatMulWriter:
         if isinstance(self.b, Constant) and not self.batch:
             b = self.source.pointer(self.microkernel.pack(self.b.array[None]), "w")
             return Matrix(f"advance({b}, {self.index(self.column * self.depth)})", self.tile.panel)
-        start = self.index(self._matrix(self.b, self.columns) + self.column)
-        b = Matrix(f"advance({self._view(self.b).name}, {start})", self.columns)
+        b = self.matrix_b(self.column)
         return self.microkernel.unpacked(self.source, b, self.depth, self.columns)
 
     def _matrix(self, value: Value, pitch: Size) -> Size:

@@ -49,6 +49,7 @@ class Microkernel:
     tile: Tile
     packed: int  # the layer's weights, if they are packed at compile time, and else 0
     is_indirect: bool  # whether rows come as addresses
+    is_transposed: bool = False  # whether they lie side by side, a term of each at a time
 
     @staticmethod
     def choose(
@@ -123,7 +124,12 @@ class Microkernel:
         template = Template(LANES=tile.panel, VECTOR=self.target.lanes_of(dtype), FETCH=fetch)
         types = Operands(Extent(), Rows(INT64 if self.is_indirect else dtype), *[Matrix(dtype)] * 4)
         chunk = self.target.chunk_bytes // (tile.panel * dtype.itemsize)
-        dense = template.and_(ROWS=tile.rows, CHUNK=chunk)
+        dense = template.and_(
+            ROWS=tile.rows,
+            TRANSPOSED=self.is_transposed,
+            STREAMS=not self.is_transposed,
+            CHUNK=chunk,
+        )
         routine = source.routine(dense.routine("microkernel", "multiply", (types,)), "multiply")
         if tile.panels == 1:
             return [routine]

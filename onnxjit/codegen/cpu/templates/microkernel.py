@@ -29,6 +29,8 @@ from onnxjit.codegen.cpu.templates.records import Operands
 ROWS = 6
 LANES = 64
 VECTOR = 16  # lanes of a register
+TRANSPOSED = False  # whether the rows of `a` are adjacent, and its stride is between their terms
+STREAMS = True  # whether the operands may name rows to fetch meanwhile
 FETCH = False  # whether to fetch weights ahead of their use
 CHUNK = 96  # steps of the sum, at most
 
@@ -44,13 +46,16 @@ def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, f
         rows, k, end = advance(a, tap * tap_pitch), offset, offset + depth
         while k != end:
             stop = end
-            if row < last:
+            if STREAMS and row < last:
                 prefetch(result, row * result_stride, LANES)
                 if other_stride:
                     prefetch(other, row * other_stride, LANES)
                 row, stop = row + 1, minimum(k + gap, end)
             while k != stop:  # a range would keep a second counter
-                total = add_outer(total, rows, row_stride, k, b)
+                if TRANSPOSED:
+                    total = add_outer(total, rows, 1, k * row_stride, b)
+                else:
+                    total = add_outer(total, rows, row_stride, k, b)
                 if FETCH:
                     prefetch(ahead, 0)
                     prefetch(ahead, half)
@@ -89,10 +94,8 @@ def multiply(operands: Operands) -> int:
             half = count * length * b_stride >> 1
             done, due = due, minimum(due + each, ROWS)
             while row < rows:
-                top, out = (
-                    advance(a, tap * tap_pitch + row * row_stride),
-                    advance(product, row * pitch),
-                )
+                top = advance(a, tap * tap_pitch + (row if TRANSPOSED else row * row_stride))
+                out = advance(product, row * pitch)
                 fetch = ahead, pace, half, streams, row + done, row + due, gap
                 if rows - row >= ROWS:
                     row += sum_tile(ROWS, out, resume, top, layout, chunk, fetch)
