@@ -11,7 +11,7 @@ from onnxjit.errors import DeviceError, InputError, ModelError, OnnxJitError, Un
 from onnxjit.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from onnxjit import backend
+    from onnxjit import backend, ort
     from onnxjit.compiler import compile
     from onnxjit.compiler.saved import load
     from onnxjit.estimators import from_estimator, to_onnx
@@ -38,6 +38,7 @@ __all__ = [
     "from_estimator",
     "load",
     "load_package",
+    "ort",
     "to_onnx",
 ]
 

@@ -21,6 +21,10 @@ class ModelError(OnnxJitError):
     """The model cannot be read, or contradicts itself."""
 
 
+class NotOnnxError(ModelError):
+    """The bytes are no ONNX model at all."""
+
+
 class UnsupportedError(OnnxJitError):
     """The model is valid but uses something that onnxjit lacks."""
 

@@ -60,3 +60,4 @@ class Metadata:
     opsets: dict[str, int]
     doc_string: str
     metadata_props: dict[str, str]
+    graph_doc_string: str = ""

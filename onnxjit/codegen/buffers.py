@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from onnxjit.codegen.arena import Lifetime
 from onnxjit.codegen.kernel import Address, Argument
 from onnxjit.codegen.placement import find_places
 from onnxjit.ir import sizes
 from onnxjit.ir.builder import close, make_node, read
-from onnxjit.ir.graph import Literal, Node, Value
+from onnxjit.ir.graph import Graph, Literal, Node, Value
 from onnxjit.ir.jumps import Jump, Label, straighten
 from onnxjit.ir.loops import Map
-from onnxjit.ir.views import BoundsCheck, Reshape
+from onnxjit.ir.sequential import Scatter
+from onnxjit.ir.views import BoundsCheck, Concat, Reshape
 
 
 class Buffers:
@@ -20,14 +22,15 @@ class Buffers:
 
     def __init__(self, nodes: Sequence[Node], outputs: Sequence[Value]) -> None:
         self.outputs = tuple(outputs)
-        nodes = list(straighten(nodes))
+        nodes = list(straighten(_scattering_in_place(nodes, outputs)))
         made = {value for node in nodes for value in node.outputs}
         operands = dict.fromkeys(value for node in nodes for value in node.inputs)
         self.inputs = tuple(v for v in operands if v not in made and not isinstance(v, Literal))
 
         self._aliases: dict[Value, Value] = {}
         for node in nodes:
-            if isinstance(node.op, Reshape | BoundsCheck):
+            is_in_place = isinstance(node.op, Scatter) and node.op.in_place
+            if is_in_place or isinstance(node.op, Reshape | BoundsCheck):
                 self._aliases[node.output] = self.owner(node.inputs[0])
         # The caller's arrays: kernels read the inputs and write the outputs in place.
         self.ports = {value: number for number, value in enumerate(self.inputs)}
@@ -64,3 +67,24 @@ class Buffers:
                 buffer = copy.output
                 yield copy
             self.ports[buffer] = len(self.ports)
+
+
+def _scattering_in_place(nodes: Sequence[Node], outputs: Sequence[Value]) -> Iterator[Node]:
+    """A scatter need not copy a matrix that was made for it alone."""
+    graph = Graph((), tuple(nodes), ())
+    users, producers = graph.users(), graph.producers()
+
+    def is_private(value: Value) -> bool:
+        if value in outputs or len(users[value]) > 1 or value not in producers:
+            return False
+        source = producers[value]
+        if isinstance(source.op, Reshape):
+            return is_private(source.inputs[0])
+        return isinstance(source.op, Map | Concat | Scatter)
+
+    for node in nodes:
+        is_scatter = isinstance(node.op, Scatter) and node.inputs.count(node.inputs[0]) == 1
+        if is_scatter and is_private(node.inputs[0]):
+            assert isinstance(node.op, Scatter)
+            node = replace(node, op=replace(node.op, in_place=True))
+        yield node

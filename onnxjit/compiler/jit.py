@@ -19,6 +19,8 @@ from onnxjit.executable.program import Executable
 from onnxjit.frontend import custom
 from onnxjit.frontend.boxes import boxes as boxes
 from onnxjit.frontend.categories import encodes_inputs
+from onnxjit.frontend.edits import edited as edited
+from onnxjit.frontend.edits import in_one_file as in_one_file
 from onnxjit.frontend.entry import entry, input_ports
 from onnxjit.frontend.load import load as load
 from onnxjit.frontend.load import with_every_import as with_every_import
@@ -62,6 +64,8 @@ class Jit:
             tuple(outputs),
             model.graph.inputs,
             model.graph.outputs,
+            # Before version 4 every initializer had to be listed, so listing one meant nothing.
+            model.graph.defaulted if model.metadata.ir_version >= 4 else (),
             model.metadata,
             schema,
             _forest_inputs(graph, inputs),

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from onnxjit.compiler.jit import Jit as Jit
     from onnxjit.compiler.jit import boxes as boxes
     from onnxjit.compiler.jit import definitions_for as definitions_for
+    from onnxjit.compiler.jit import edited as edited
+    from onnxjit.compiler.jit import in_one_file as in_one_file
     from onnxjit.compiler.jit import load as load
     from onnxjit.compiler.jit import with_every_import as with_every_import
 else:

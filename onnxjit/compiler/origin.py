@@ -15,6 +15,7 @@ from onnxjit.compiler.artifact import Artifact
 from onnxjit.compiler.warm import Entry
 from onnxjit.executable import file
 from onnxjit.executable.code import Kernel
+from onnxjit.executable.file import Stored
 from onnxjit.executable.program import Executable
 from onnxjit.executable.target import Card
 from onnxjit.ir.graph import Primitive
@@ -66,6 +67,10 @@ class Origin:
         from onnxjit.codegen.cuda.jit import cubin
 
         return cubin(kernel, card.capability, self._artifact.options.cache)
+
+    @property
+    def model(self) -> Stored:
+        return self._artifact.model
 
     def boxes(self) -> Sequence[Box]:
         return late.boxes(self._model().graph)

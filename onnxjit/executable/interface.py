@@ -15,6 +15,7 @@ class Interface(NamedTuple):
     outputs: tuple[Port, ...]
     declared_inputs: tuple[Declaration, ...]
     declared_outputs: tuple[Declaration, ...]
+    defaulted_inputs: tuple[Declaration, ...]  # which a session may feed in place of their weights
     metadata: Metadata
     schema: Schema
     # The inputs that a forest reads as they are, so that its thresholds can absorb a conversion.

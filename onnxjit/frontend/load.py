@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from onnx import version_converter
 
 from onnxjit import importers
-from onnxjit.errors import ModelError, UnsupportedError
+from onnxjit.errors import ModelError, NotOnnxError, UnsupportedError
 from onnxjit.executable.file import Bytes
 from onnxjit.frontend.model import Model
 from onnxjit.frontend.protos import ML, Reader, canonical, opsets_of
@@ -52,6 +52,7 @@ def load(
         opsets,
         proto.doc_string,
         {entry.key: entry.value for entry in proto.metadata_props},
+        proto.graph.doc_string,
     )
     beside = tuple(key for key in reader.external if key not in (external or {}))
     contents = stored(proto, file, graph.constants, reader.external)
@@ -97,9 +98,9 @@ def _parse(file: bytes) -> onnx.ModelProto:
     try:
         proto = onnx.ModelProto.FromString(file)
     except (DecodeError, UnicodeError) as error:
-        raise ModelError(diagnosis(file[:HEAD]) or _DAMAGED) from error
+        raise NotOnnxError(diagnosis(file[:HEAD]) or _DAMAGED) from error
     if not proto.HasField("graph") and (found := diagnosis(file[:HEAD])):
-        raise ModelError(found)
+        raise NotOnnxError(found)
     return proto
 
 

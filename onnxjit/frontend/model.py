@@ -58,6 +58,7 @@ class OnnxGraph:
     constants: Mapping[str, Constant]
     nodes: tuple[OnnxNode, ...]
     outputs: tuple[Declaration, ...]
+    defaulted: tuple[Declaration, ...] = ()  # the inputs that have one
 
     @cached_property
     def captures(self) -> list[str]:

@@ -48,6 +48,7 @@ class Reader:
             {name: Constant.of(array) for name, array in arrays.items()},
             in_order([node for proto in graph.node for node in self._nodes(proto)]),
             tuple(map(declaration, graph.output)),
+            tuple(declaration(port) for port in graph.input if text(port.name) in arrays),
         )
 
     def function(self, body: onnx.FunctionProto, given: Mapping[str, AttributeProto]) -> OnnxGraph:

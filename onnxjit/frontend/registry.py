@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from onnxjit.errors import UnsupportedError
 from onnxjit.frontend import schemas
 from onnxjit.frontend.model import OnnxGraph, OnnxNode, nested
+from onnxjit.frontend.protos import MICROSOFT
 from onnxjit.frontend.tensor import Tensor, Tracer
 from onnxjit.ir.types import DTYPES, DType, Mismatch, TensorType, is_narrow, wide
 
@@ -46,6 +47,9 @@ def operator(
         return definition
 
     return register
+
+
+contrib = functools.partial(operator, domain=MICROSOFT)  # one of onnxruntime's own
 
 
 def find(node: OnnxNode, operators: Operators) -> Operator | None:

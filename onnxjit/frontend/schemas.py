@@ -12,7 +12,7 @@ from onnx import helper
 
 from onnxjit.frontend.inline import inline
 from onnxjit.frontend.model import OnnxNode
-from onnxjit.frontend.protos import Reader
+from onnxjit.frontend.protos import MICROSOFT, Reader
 from onnxjit.ir.types import Mismatch, TensorType, Type
 
 
@@ -25,10 +25,13 @@ class Schema(NamedTuple):
     outputs: list[str]
 
 
-# onnxruntime's normalisations in the default domain, whose statistics are not of the input's type.
+# onnxruntime's normalisations, whose statistics are not of the input's type.
+_SKIPPING = Schema([0, 1, 2], {}, ["T"], ["T", "U", "U", "T"])
 _UNLISTED = {
     ("", "LayerNormalization"): Schema([0, 1], {}, ["T", "V", "V"], ["V", "U", "U"]),
     ("", "SimplifiedLayerNormalization"): Schema([0, 1], {}, ["T", "V"], ["V", "U"]),
+    (MICROSOFT, "SkipLayerNormalization"): _SKIPPING,
+    (MICROSOFT, "SkipSimplifiedLayerNormalization"): _SKIPPING,
 }
 
 

@@ -174,7 +174,7 @@ class Tensor:
     def measured(self, name: str) -> Size:
         """An integer scalar, or 0 if it is negative. It is a new symbol if it depends on data."""
         if isinstance(known := self.tracer.settled(self.value), Literal):
-            return self.tracer.positive_part(*self.env.elements(known))
+            return self.tracer.positive_part(self.env.elements(known)[0])
         symbol = self.env.fresh(name)
         self.tracer.emit(BindSize((symbol,)), self.value)
         return sizes.of(symbol)

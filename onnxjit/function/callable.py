@@ -12,6 +12,7 @@ from numpy import asarray, ndarray
 
 from onnxjit import tables
 from onnxjit.errors import InputError, printable
+from onnxjit.executable.file import Stored
 from onnxjit.executable.interface import Interface
 from onnxjit.function import explain
 from onnxjit.function.boxes import boxes
@@ -36,6 +37,9 @@ MIN_IN_PLACE = 1 << 12  # elements of one array. Fewer are always converted, and
 class Origin(Protocol):
     """What a function needs of the model that it was compiled from."""
 
+    @property
+    def model(self) -> Stored: ...
+
     def boxes(self) -> Sequence[Box]: ...
 
     def save(self, path: str | os.PathLike[str]) -> None: ...
@@ -54,10 +58,10 @@ class Function:
     def __init__(self, variants: Variants, interface: Interface, origin: Origin) -> None:
         inputs, outputs, schema = interface.inputs, interface.outputs, interface.schema
         self.inputs, self.outputs, self.metadata = inputs, outputs, interface.metadata
-        # These three and `arrays` are for the layers above, and no part of the public interface.
+        # These four and `arrays` are for the layers above, and no part of the public interface.
         self.variants, self.interface = variants, interface
         self.columns = tables.Columns(inputs, schema)
-        self._origin = origin
+        self.origin = origin
         self._forest_inputs, self._converted = interface.forest_inputs, 0
         # Every call has the first inputs. The tail is the optional ones after them.
         self._names = [port.name for port in self.columns.ports]
@@ -85,7 +89,7 @@ class Function:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model and its variants so far as one file, which `onnxjit.load` opens."""
-        self._origin.save(path)
+        self.origin.save(path)
 
     def as_njit(self) -> Callable[..., Any]:
         """The model as a numba function, to call from `@njit` code with no Python in between."""
@@ -109,7 +113,7 @@ class Function:
     def to_dot(self, stage: str = "compiled") -> str:
         """The latest compiled graph in Graphviz's language, or with "onnx" the graph as loaded."""
         if stage == "onnx":
-            return draw(self._origin.boxes())
+            return draw(self.origin.boxes())
         if stage != "compiled":
             raise InputError(f"stage must be 'compiled' or 'onnx', not {stage!r}.")
         program = self.variants.known[-1].program
@@ -122,7 +126,7 @@ class Function:
         return "\n\n".join(dict.fromkeys(explain.sources(self.variants)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._origin.reduce()
+        return self.origin.reduce()
 
     def __copy__(self, memo: Any = None) -> Function:
         """Nothing about a function can be changed, so there is no need to compile another."""

@@ -52,6 +52,7 @@ class Scatter(Primitive):
     """
 
     operation: str | None  # add, mul, max or min; None replaces
+    in_place: bool = False  # whether the back end has given the result the matrix's memory
 
     def infer(self, *inputs: TensorType) -> tuple[Type, ...]:
         return (inputs[0],)

@@ -68,6 +68,8 @@ def steps(node: Node, setting: Setting) -> list[Step]:
             return [(indices_launch(node, "compact", mask=mask, positions=positions, count=count),)]
         case Accumulate(operation):
             return [(accumulate_launch(node, operation, target),)]
+        case Scatter(operation, in_place=True):
+            return [(scatter_launch(node, operation, target),)]
         case Scatter(operation):
             copy = copy_launch(node.inputs[0], Address(node.output), setting)
             return [(copy,), (scatter_launch(node, operation, target),)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy as copying
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -36,8 +36,11 @@ def select(holds: Array, new: Array, old: Array | None = None) -> Array:
 class RandomKey:
     """A new key for each call. With a seed, each loaded model gives the same series."""
 
+    default_seeds: ClassVar[np.random.SeedSequence | None] = None  # for nodes that have none
+
     def __init__(self, seed: int | None) -> None:
-        self._keys = np.random.default_rng(seed)
+        source = self.default_seeds if seed is None else None
+        self._keys = np.random.default_rng(source.spawn(1)[0] if source else seed)
 
     def __call__(self) -> Array:
         return self._keys.integers(0, 1 << 64, (), UINT64)

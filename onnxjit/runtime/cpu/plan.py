@@ -77,7 +77,7 @@ class Linked:
                 words[position] = bindings[symbol]
         except OverflowError:
             raise limits.out_of_memory() from None
-        home = ctypes.addressof(ctypes.c_char.from_buffer(words))  # `words.ctypes` is slow
+        home = ctypes.addressof(ctypes.c_char.from_buffer(words.data))  # `words.ctypes` is slow
         return words, home, self.planner(home, *self.formulas)
 
 

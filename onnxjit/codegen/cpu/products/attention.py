@@ -187,7 +187,7 @@ class AttentionWriter:
                 self._totals[stage.output] = self._value(stage, self._totals)
         with source.block(f"for key in range({source.size(self._keys)})"):
             stored = source.let("v", f"load({self._scores}, {lanes} * key, {lanes})")
-            names = {held or PRODUCT: stored, **self._totals}
+            names: dict[Any, str] = {held or PRODUCT: stored, **self._totals}
             for stage in loops:
                 value = self._value(stage, names)
                 if isinstance(stage.op, Reduce):

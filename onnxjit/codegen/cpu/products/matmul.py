@@ -114,8 +114,8 @@ class MatMulWriter:
         if isinstance(self.b, Constant) and not self.batch:
             b = self.source.pointer(self.microkernel.pack(self.b.array[None]), "w")
             return Matrix(f"advance({b}, {self.index(self.column * self.depth)})", self.tile.panel)
-        b = self.matrix_b(self.column)
-        return self.microkernel.unpacked(self.source, b, self.depth, self.columns)
+        panel = self.matrix_b(self.column)
+        return self.microkernel.unpacked(self.source, panel, self.depth, self.columns)
 
     def _matrix(self, value: Value, pitch: Size) -> Size:
         """Where the batch's matrix starts, in a tensor whose rows are `pitch` apart."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from onnxjit.frontend.registry import operator
+from onnxjit.errors import UnsupportedError
+from onnxjit.frontend.registry import contrib, operator
 from onnxjit.frontend.tensor import Tensor
 from onnxjit.ir.expr import Expr
 from onnxjit.ir.guard import equal
@@ -77,6 +78,14 @@ def determinant(x: Tensor) -> Tensor:
     x.require_shape((*x.shape[:-1], x.shape[x.axis(-2)]), "input")
     kind = TensorType(x.dtype, x.shape[:-2])
     return x.tracer.host(arrays.determinant, [x], kind)
+
+
+@contrib("CDist")
+def distances(a: Tensor, b: Tensor, *, metric: str = "sqeuclidean") -> Tensor:
+    if metric not in ("sqeuclidean", "euclidean"):
+        raise UnsupportedError(f"the metric {metric!r} is not supported.")
+    squares = squared_distances(a, b)
+    return squares.sqrt() if metric == "euclidean" else squares
 
 
 def squared_distances(a: Tensor, b: Tensor) -> Tensor:

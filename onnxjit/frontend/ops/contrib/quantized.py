@@ -1,8 +1,7 @@
-"""The numeric com.microsoft operators that skl2onnx and onnxruntime's quantiser write."""
+"""The com.microsoft operators that onnxruntime's quantiser writes."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from onnxjit.errors import UnsupportedError
 from onnxjit.frontend.ops.arithmetic import activations
-from onnxjit.frontend.ops.arithmetic.linear import matmul, squared_distances
+from onnxjit.frontend.ops.arithmetic.linear import matmul
 from onnxjit.frontend.ops.layers import pooling, recurrent
 from onnxjit.frontend.ops.layers.quantization import (
     centred,
@@ -24,22 +23,11 @@ from onnxjit.frontend.ops.layers.quantization import (
     rounded,
 )
 from onnxjit.frontend.ops.tensors import shapes
-from onnxjit.frontend.protos import MICROSOFT
-from onnxjit.frontend.registry import operator
+from onnxjit.frontend.registry import contrib
 from onnxjit.frontend.tensor import Tensor, elementwise
 from onnxjit.ir.expr import Expr, const, where
 from onnxjit.ir.sizes import Size
 from onnxjit.ir.types import FLOAT32, Mismatch
-
-contrib = functools.partial(operator, domain=MICROSOFT)
-
-
-@contrib("CDist")
-def distances(a: Tensor, b: Tensor, *, metric: str = "sqeuclidean") -> Tensor:
-    if metric not in ("sqeuclidean", "euclidean"):
-        raise UnsupportedError(f"the metric {metric!r} is not supported.")
-    squares = squared_distances(a, b)
-    return squares.sqrt() if metric == "euclidean" else squares
 
 
 def _like(x: Tensor, y: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
