@@ -14,6 +14,8 @@ from onnxjit.ir.sizes import Symbol
 from onnxjit.ir.types import SEQUENCE, UNKNOWN, MapType, TensorType, Type
 from onnxjit.ports import Declaration, Port, Shapes
 
+_UNNAMED = {"?", "*", "-1", "None"}  # what exporters write for sizes that have nothing in common
+
 
 def input_ports(model: Model, shapes: Shapes) -> tuple[Port, ...]:
     """The inputs, with `shapes` applied and a name for every size that is still open."""
@@ -34,7 +36,7 @@ def input_ports(model: Model, shapes: Shapes) -> tuple[Port, ...]:
         shape = _pin_input(port, whole[port.name]) if port.name in whole else port.shape
         named: list[int | str] = []
         for axis, size in enumerate(shape or ()):
-            if size is None:
+            if size is None or (size in _UNNAMED and size not in pinned):
                 is_batch = axis == 0 and len(inputs) == 1 and "N" not in (shape or ())
                 size = "N" if is_batch else f"{port.name}_{axis}"
             if isinstance(size, str):

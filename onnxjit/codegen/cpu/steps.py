@@ -7,6 +7,7 @@ from onnxjit.codegen.cpu.convolutions.direct import direct_launch
 from onnxjit.codegen.cpu.convolutions.separable import FusedSeparable
 from onnxjit.codegen.cpu.convolutions.separable_writer import SeparableWriter
 from onnxjit.codegen.cpu.convolutions.winograd import WinogradWriter, patch_side
+from onnxjit.codegen.cpu.convolutions.winograd_lines import LineWriter, line_cut
 from onnxjit.codegen.cpu.forests.counters import counters_launch
 from onnxjit.codegen.cpu.forests.strategies import forest_step
 from onnxjit.codegen.cpu.loops.concat import concat_launches
@@ -53,9 +54,11 @@ def steps(node: Node, setting: Setting) -> list[Step]:
             return [(matmul_launch(node, setting),)]
         case Conv() if is_depthwise(node, target):
             return [(depthwise_launch(node, setting),)]
+        case Conv(exact=False) if not strict and (side := patch_side(node, target)):
+            return [(WinogradWriter(node, setting, side).launch(),)]
+        case Conv(exact=False) if not strict and (cut := line_cut(node, target)):
+            return [(LineWriter(node, setting, cut).launch(),)]
         case Conv():
-            if not (strict or node.op.exact) and (side := patch_side(node, target)):
-                return [(WinogradWriter(node, setting, side).launch(),)]
             return [(direct_launch(node, setting),)]
         case Forest():
             return [forest_step(node, target)]

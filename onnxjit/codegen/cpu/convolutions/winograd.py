@@ -17,7 +17,7 @@ from onnxjit.codegen import render
 from onnxjit.codegen.cpu.products.blocking import Blocking
 from onnxjit.codegen.cpu.products.epilogue import Epilogue
 from onnxjit.codegen.cpu.products.microkernel import PICOSECONDS, Microkernel
-from onnxjit.codegen.cpu.simd.winograd import FAR, NEAR
+from onnxjit.codegen.cpu.simd.winograd import weight_transform
 from onnxjit.codegen.cpu.source import CpuSource, Setting
 from onnxjit.codegen.cpu.templates import Template
 from onnxjit.codegen.cpu.templates.records import (
@@ -36,7 +36,7 @@ from onnxjit.ir import sizes
 from onnxjit.ir.conv import Conv
 from onnxjit.ir.graph import Constant, Node, concrete
 from onnxjit.ir.sizes import Size
-from onnxjit.ir.types import FLOAT32, FLOAT64, INT64, Array
+from onnxjit.ir.types import FLOAT32, INT64, Array
 
 _OUTPUT_SIDES: dict[tuple[tuple[int, ...], int], list[int]] = {  # by the kernel's taps and stride
     ((3, 3), 1): [2, 4],
@@ -46,7 +46,7 @@ _OUTPUT_SIDES: dict[tuple[tuple[int, ...], int], list[int]] = {  # by the kernel
     ((3, 3), 2): [2],
 }
 _TYPICAL_SIDE = 40  # of a map whose size only the call knows
-_TRANSFORM_STEPS = 7  # for one vector at one point of a patch, in or out
+TRANSFORM_STEPS = 7  # for one vector at one point of a patch, in or out
 
 
 def typical_sides(node: Node) -> list[int]:
@@ -71,20 +71,18 @@ def patch_side(node: Node, target: Target) -> int | None:
         patches = math.prod(-(-size // (side or 1)) for size in sides)
         arithmetic = patches * points * inputs * vectors
         traffic = points * inputs * outputs * 4 / target.bytes_per_step
-        transforms = patches * points * (-(-inputs // target.lanes) + vectors) * _TRANSFORM_STEPS
+        transforms = patches * points * (-(-inputs // target.lanes) + vectors) * TRANSFORM_STEPS
         return math.hypot(arithmetic, traffic) + transforms * bool(side)  # the two overlap in part
 
     best = min([None, *options], key=steps)
     return best if best and np.isfinite(w.array).all() else None
 
 
-def _weight_transform(taps: int, span: int) -> Array:
-    """Along one axis, from the taps to the points of a patch that covers `span` inputs."""
-    if span == 5:
-        return np.array([[1, 0, 0], [0, 1, 0], [1, 0, 1], [0, 1, 0], [0, 0, 1]], FLOAT64)
-    points: list[float] = [0, 1, -1] if span == 4 else [0, NEAR, -NEAR, FAR, -FAR]
-    factors = [1 / math.prod(p - q for q in points if q != p) for p in points]
-    return np.vstack([np.vander(points, taps, increasing=True) * np.c_[factors], np.eye(taps)[-1]])
+def channel_gains(weights: Array, lanes: int) -> Array:
+    """A channel's gain weighs its squares, so that channels count as the outputs feel them."""
+    taps = weights.reshape(-1, *weights.shape[-2:])
+    gains = np.einsum("tio,tio->i", taps, taps) / weights.shape[-1]
+    return table(np.pad(gains, (0, -len(gains) % lanes)) + np.finfo(FLOAT32).tiny, FLOAT32)
 
 
 class WinogradWriter:
@@ -117,11 +115,7 @@ class WinogradWriter:
         self.products = source.reserve("products", self.points * self.out_pitch, FLOAT32)
         self.held = source.reserve("held", side * side * self.tile.lanes, FLOAT32)
         self.suspect = source.reserve("suspect", self.most, INT64)  # of each patch in the block
-
-        # A channel's gain weighs its squares, so that channels count as the outputs feel them.
-        gains = np.einsum("yxio,yxio->i", self.weights, self.weights) / self.outputs
-        gains = np.pad(gains, (0, self.row - self.inputs)) + np.finfo(FLOAT32).tiny
-        self.gains = source.pointer(table(gains, FLOAT32), "gains")
+        self.gains = source.pointer(channel_gains(self.weights, lanes), "gains")
 
     def launch(self) -> Launch:
         source, tile, count = self.source, self.tile, sizes.product(self.patches)
@@ -136,7 +130,7 @@ class WinogradWriter:
             self._multiply()
             self._transform_outputs()
         vectors = panels * self.microkernel.vectors
-        steps = count * self.points * vectors * (self.inputs + 2 * _TRANSFORM_STEPS)
+        steps = count * self.points * vectors * (self.inputs + 2 * TRANSFORM_STEPS)
         strategy = f"Winograd F({self.side}x{self.side}, {self.taps}x{self.taps})"
         strategy += " at stride 2" * (self.windows[0].stride == 2)
         return blocking.launch(source, strategy, steps * PICOSECONDS, together=panels)
@@ -157,7 +151,7 @@ class WinogradWriter:
 
     def _multiply(self) -> None:
         source, tile, (tall, wide, *_) = self.source, self.tile, self.weights.shape
-        transform = _weight_transform(self.taps, self.span)  # in float64
+        transform = weight_transform(self.taps, self.span)
         both = np.kron(transform[:, :tall], transform[:, :wide])
         spread = both @ self.weights.reshape(tall * wide, -1)
         planes = spread.astype(FLOAT32).reshape(1, -1, self.outputs)

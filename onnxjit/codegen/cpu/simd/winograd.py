@@ -1,23 +1,41 @@
-"""One line of the transforms of Winograd's F(4x4, 3x3), F(2x2, 5x5) and F(2x2, 3x3), on vectors.
+"""One line of the transforms of Winograd's method, on vectors.
 
-They evaluate and interpolate polynomials at 0, infinity, and 1 and -1, or for a side of 6 at plus
-and minus NEAR and FAR. These round less than the usual 1 and 2, which tells in a deep network.
-
-A side of 5 is F(2x2, 3x3) at stride 2: F(2, 2) on the even inputs, and the odd ones as they are.
+They evaluate and interpolate polynomials at `finite_points` and infinity. A side of 5 is different:
+it is F(2x2, 3x3) at stride 2, with F(2, 2) on the even inputs and the odd ones as they are.
 """
 
 from __future__ import annotations
 
+import math
+import operator
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 from numba import types
 
 from onnxjit.codegen.cpu.simd.memory import masked_load
 from onnxjit.codegen.cpu.simd.module import target_of
 from onnxjit.codegen.llvm.builtin import Typed, builtin
 from onnxjit.codegen.llvm.registers import Pointer, Reg
+from onnxjit.ir.types import FLOAT64, Array
 
-NEAR, FAR = 0.625, 1.5
+NEAR, FAR = 0.625, 1.5  # which round less than the usual 1 and 2, as tells in a deep network
+_PAIRS = {4: [1.0], 6: [NEAR, FAR], 7: [0.5, 1.0, 1.75], 8: [0.5, 1.0, 2.0]}  # by a patch's side
+
+
+def finite_points(side: int) -> list[float]:
+    """0 if the side is even, and then pairs of opposites."""
+    return [0.0] * (1 - side % 2) + [sign * p for p in _PAIRS[side] for sign in (1, -1)]
+
+
+def weight_transform(taps: int, side: int) -> Array:
+    """Along one axis, from the taps to the points of a patch, in float64."""
+    if side == 5:
+        return np.array([[1, 0, 0], [0, 1, 0], [1, 0, 1], [0, 1, 0], [0, 0, 1]], FLOAT64)
+    points = finite_points(side)
+    factors = [1 / math.prod(p - q for q in points if q != p) for p in points]
+    return np.vstack([np.vander(points, taps, increasing=True) * np.c_[factors], np.eye(taps)[-1]])
 
 
 @builtin
@@ -58,6 +76,8 @@ def _points(d: list[Reg]) -> list[Reg]:
         return [d[2] - d[0], d[2] + d[1], d[2] - d[1], d[3] - d[1]]
     if len(d) == 5:
         return [d[0] - d[2], d[1], d[2], d[3], d[4] - d[2]]
+    if len(d) > 6:
+        return _many_points(d)
     near, far = -NEAR * NEAR, -FAR * FAR
     u, v = d[2].times_plus(far, d[4]), d[1].times_plus(far, d[3])
     p, q = d[2].times_plus(near, d[4]), d[1].times_plus(near, d[3])
@@ -71,7 +91,45 @@ def _points(d: list[Reg]) -> list[Reg]:
     ]
 
 
+def _many_points(d: list[Reg]) -> list[Reg]:
+    """Each point weighs the inputs by the polynomial whose roots are the other points."""
+    points = finite_points(len(d))
+
+    def weighed(inputs: list[Reg], *without: float) -> Reg:
+        return _dot(inputs, np.poly([q for q in points if q not in without])[::-1])
+
+    found = [weighed(d, 0)] if 0 in points else []
+    for p in _PAIRS[len(d)]:
+        u, v = weighed(d[1:], p, -p), weighed(d, p, -p)
+        found += v.times_plus(p, u), v.times_plus(-p, u)
+    return [*found, weighed(d)]
+
+
+def _many_outputs(m: list[Reg], count: int) -> list[Reg]:
+    pairs, has_zero = _PAIRS[len(m)], len(m) % 2 == 0
+    plus, minus = m[has_zero:-1:2], m[has_zero + 1 : -1 : 2]
+    halves = [*map(operator.add, plus, minus)], [*map(operator.sub, plus, minus)]
+    return [
+        _dot(
+            [*halves[n % 2], m[0], m[-1]],
+            [*np.power(pairs, n), has_zero and n == 0, n == count - 1],
+        )
+        for n in range(count)
+    ]
+
+
+def _dot(values: list[Reg], factors: Iterable[float]) -> Reg:
+    """One of the factors is 1."""
+    terms = [(x, float(f)) for x, f in zip(values, factors, strict=False) if f]
+    (total, _), *others = sorted(terms, key=lambda term: term[1] != 1)
+    for x, factor in others:
+        total = x.times_plus(factor, total)
+    return total
+
+
 def _outputs(m: list[Reg], count: int) -> list[Reg]:
+    if len(m) > 6:
+        return _many_outputs(m, count)
     u, v = m[1] + m[2], m[1] - m[2]
     if len(m) == 4:
         return [m[0] + u, v + m[3]]

@@ -75,3 +75,14 @@ class Sums(NamedTuple):
     side: Any = None
     lines: Any = None
     pixels: Any = None
+
+
+class Line(NamedTuple):
+    """The inputs of one run of Winograd's method along a line: every `step`th from `first` on."""
+
+    start: Any
+    length: Any = None
+    channels: Any = None
+    pixel: Any = None  # elements from one pixel to the next
+    first: Any = None
+    step: Any = None
