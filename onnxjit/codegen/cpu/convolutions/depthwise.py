@@ -1,7 +1,8 @@
 """Writes the kernel of a convolution whose groups are small enough to share a vector.
 
 A tile is a run of neighbouring pixels in one line, for one vector of channels. Each input that the
-run sees is loaded once for all the windows that hold it. A tap in the padding reads zeros instead.
+run sees is loaded once for all the windows that hold it. A tap in the padding reads zeros instead,
+through a list of addresses that all the run's channels share.
 """
 
 from __future__ import annotations
@@ -10,10 +11,12 @@ import functools
 import itertools
 import math
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from onnxjit.codegen import render
+from onnxjit.codegen.cpu.loops.lanes import LaneRenderer
 from onnxjit.codegen.cpu.products.epilogue import Epilogue
 from onnxjit.codegen.cpu.products.microkernel import PICOSECONDS, Tile
 from onnxjit.codegen.cpu.source import CpuSource, Setting
@@ -25,9 +28,11 @@ from onnxjit.ir import expr, sizes
 from onnxjit.ir.conv import Conv, Window
 from onnxjit.ir.graph import Node, Value, concrete
 from onnxjit.ir.sizes import Size
+from onnxjit.ir.types import INT64
 
 RUNS, BAND = 16, 256  # runs and channels in one item of work, so that one line divides too
-TYPICAL_WIDTH = 20  # of a map whose size only the call knows
+MAX_RUN = 8  # pixels, whose sums are enough to keep the multipliers busy
+TYPICAL_WIDTH = 24  # of a map whose size only the call knows
 MAX_FETCHED = 64  # cache lines for one tile; more would only hold it up
 MAX_UNROLLED = 7  # products for one pixel from one line of the kernel
 
@@ -81,14 +86,25 @@ class DepthwiseWriter:
         self.width = node.output.shape[-2]
 
         width = self.width if isinstance(self.width, int) else TYPICAL_WIDTH
-        lengths = range(1, source.target.registers // 4 + 1)
+        lengths = range(1, MAX_RUN + 1)
         run = min(lengths, key=lambda length: -(-width // length) * (length + 2))
         lanes = source.target.lanes_of(self.x.dtype)
         self.tile = Tile(run, lanes, self.x.dtype)
         vectors = sizes.product(node.output.shape[:-1]) * -(-self.channels // lanes)
         self.cost = vectors * (math.prod(self.taps) * self.depth + 16) * PICOSECONDS
-        self.zeros = source.reserve("zeros", lanes, self.x.dtype)
-        source.line(f"store({self.zeros}, 0, 0, {lanes})")
+
+        # One turn of the sum takes a line of the kernel if its windows overlap, and else one tap.
+        taps, stride, dilation, *_ = self.windows[-1]
+        overlaps = taps * self.depth <= MAX_UNROLLED and dilation < run and stride <= taps
+        self.unrolled, self.spacing = (
+            (taps, math.gcd(stride, dilation)) if overlaps else (1, stride)
+        )
+        self.turns, count = math.prod(self.taps) // self.unrolled, max(self._readers()) + 1
+        self.slots = count + -count % source.target.lanes_of(INT64)
+        self.indirection = source.reserve("indirection", self.turns * self.slots, INT64)
+        self.zeros = source.reserve("zeros", self.channels + lanes, self.x.dtype)
+        with source.block(f"for at in range(0, {self.channels}, {lanes})"):
+            source.line(f"store({self.zeros}, at, 0, {lanes})")
         source.line(f"sums = local({run * lanes}, {self.zeros})")
 
     def streams(self, line: Sequence[str], stages: Sequence[Node]) -> list[Stream]:
@@ -113,15 +129,46 @@ class DepthwiseWriter:
     def write(self, line: Sequence[str], pixels: str, channels: str, streams: list[Stream]) -> None:
         """Those ranges of a line, whose place on each earlier axis is in the named variables."""
         source, at = self.source, list(map(self.counter, line))
+        with source.block(f"for left in range({pixels}, {self.tile.rows})"):
+            self._list_inputs(at)
+            with source.block(f"for column in range({channels}, {self.tile.lanes})"):
+                source.line(f"remaining = {self.channels} - column")
+                for stream in streams:
+                    self._fetch(stream)
+                self._sum()
+                self._finish(at)
+
+    def _list_inputs(self, line: list[Size]) -> None:
+        """For each turn of the sum, the address of every input that the run reads, or of zeros."""
+        source, counter, window, dtype = self.source, self.counter, self.windows[-1], self.x.dtype
+        *outer, inner = sizes.unravel(counter("turn") * self.unrolled, tuple(self.taps))
+        along = window.source(counter("left"), inner) + counter("slot") * self.spacing
+        image, at = (
+            self.view(self.x),
+            [line[0], *map(Window.source, self.windows, line[1:], outer), along],
+        )
+        bounds = zip(map(expr.index, at[1:]), self.x.shape[1:-1], strict=True)
+        inside = functools.reduce(operator.and_, (place.within(size) for place, size in bounds))
+        if len(image.shape) <= len(at):
+            at[1] %= image.shape[0]
+        offset, lanes = render.access(image, dtype, [*at, 0]).args[0], source.target.lanes_of(INT64)
         with (
-            source.block(f"for left in range({pixels}, {self.tile.rows})"),
-            source.block(f"for column in range({channels}, {self.tile.lanes})"),
+            source.block(f"for turn in range({self.turns})"),
+            source.block(f"for slot in range(0, {self.slots}, {lanes})"),
         ):
-            source.line(f"remaining = {self.channels} - column")
-            for stream in streams:
-                self._fetch(stream)
-            self._sum(at)
-            self._finish(at)
+            renderer = LaneRenderer(source, counter.names, counter.axis("slot"), lanes, "")
+            address = f"address_of({image.name}) + {renderer.value(offset * dtype.itemsize)}"
+            chosen = f"where({renderer.value(inside)}, {address}, address_of({self.zeros}))"
+            source.line(f"store({self.indirection}, {self.slots} * turn + slot, {chosen}, {lanes})")
+
+    def _readers(self) -> dict[int, list[tuple[int, int]]]:
+        """For each slot of a turn, the pixels that read its input, and at which of its taps."""
+        window, found = self.windows[-1], defaultdict(list)
+        for pixel, tap in itertools.product(range(self.tile.rows), range(self.unrolled)):
+            found[(pixel * window.stride + tap * window.dilation) // self.spacing].append(
+                (pixel, tap)
+            )
+        return dict(sorted(found.items()))
 
     def _fetch(self, stream: Stream) -> None:
         """The tiles of a run share its part of the stream equally."""
@@ -132,46 +179,24 @@ class DepthwiseWriter:
         if 0 < share <= MAX_FETCHED * step:
             self.source.line(f"prefetch({pointer}, {at}, {share})")
 
-    def _sum(self, line: list[Size]) -> None:
+    def _sum(self) -> None:
         source, (run, lanes, dtype, _), depth = self.source, self.tile, self.depth
-        tap, left, column = map(self.counter, ("tap", "left", "column"))
         active = f"first(remaining, {lanes})" if self.channels % lanes else str(lanes)
-        totals = [f"total{pixel}" for pixel in range(run)]
+        totals, terms = [f"total{pixel}" for pixel in range(run)], self.unrolled * depth
         source.line(f"{' = '.join(totals)} = splat({render.constant(0.0, dtype)}, {lanes})")
-
-        *outer, inner = sizes.unravel(tap, tuple(self.taps))
-        places = [line[0], *map(Window.source, self.windows, line[1:], outer)]
-        unrolled = self.taps[-1] * depth <= MAX_UNROLLED
-        along = list(range(self.taps[-1])) if unrolled else [inner]
-        renderer, weights = render.Renderer(source, self.counter.names), self.view(self.w).name
-
-        @functools.cache
-        def seen(place: Size) -> str:
-            pointer = self._pointer(renderer, [*places, place])
-            return source.let("seen", f"load({pointer}, 0, {active})")
-
-        with source.block(f"for tap in range(0, {math.prod(self.taps)}, {len(along)})"):
-            for (step, across), k in itertools.product(enumerate(along), range(depth)):
-                at = renderer.index(((tap + step) * depth + k) * self.channels + column)
-                weight = source.let("weight", f"load({weights}, {at}, {active})")
-                for pixel, total in enumerate(totals):
-                    x = seen(self.windows[-1].source(left + pixel, across))
-                    x = f"from_each_group({x}, {k}, {depth})" if depth > 1 else x
+        w = self.view(self.w).name
+        with source.block(f"for turn in range({self.turns})"):
+            starts = (f"({terms} * turn + {n}) * {self.channels} + column" for n in range(terms))
+            weights = [source.let("weight", f"load({w}, {at}, {active})") for at in starts]
+            for slot, readers in self._readers().items():
+                pointer = f"pointer_at({self.indirection}[{self.slots} * turn + {slot}], {w})"
+                seen = source.let("seen", f"load({pointer}, column, {active})")
+                for (pixel, tap), k in itertools.product(readers, range(depth)):
+                    x = f"from_each_group({seen}, {k}, {depth})" if depth > 1 else seen
+                    total, weight = totals[pixel], weights[tap * depth + k]
                     source.line(f"{total} = multiply_add({x}, {weight}, {total})")
         for pixel, total in enumerate(totals):
             source.line(f"store(sums, {pixel * lanes}, {total})")
-
-    def _pointer(self, renderer: render.Renderer, pixel: list[Size]) -> str:
-        """To the tile's channels of an input pixel, or to zeros if there is no such pixel."""
-        image, dtype, at = self.view(self.x), self.x.dtype, [*pixel, self.counter("column")]
-        if len(image.shape) < len(at):
-            at[1] %= image.shape[0]
-        offset = render.access(image, dtype, at).args[0]
-        bounds = zip(map(expr.index, pixel[1:]), self.x.shape[1:-1], strict=True)
-        inside = functools.reduce(operator.and_, (at.within(size) for at, size in bounds))
-        address = f"address_of({image.name}) + {renderer.value(offset * dtype.itemsize)}"
-        chosen = f"where({renderer.value(inside)}, {address}, address_of({self.zeros}))"
-        return f"pointer_at({chosen}, {image.name})"
 
     def _finish(self, line: list[Size]) -> None:
         """The loop's length is fixed, so that it unrolls and the sums stay in registers."""

@@ -94,10 +94,14 @@ class Indirection:
         lanes = source.target.lanes
         room = depth + -depth % lanes
         edges = source.reserve("edges", self.taps * PITCH * room, self._x.dtype)
+        index, length = render.Renderer(source, self._counter.names).index, self._x.shape[-2]
+        ends = (self._counter(first), self._counter(first) + self._counter("count") - 1)
+        lowest, highest = self._last.source(ends[0], 0), self._last.source(ends[1], self._last.taps)
+        may_jut = f"{index(lowest)} < 0 or {index(highest)} > {source.size(length)}"
         left = self._last.source(self._counter("across"), 0) * self._channels
-        with source.block(f"for across in range({first}, {first} + count)"):
+        with source.block(f"for across in range({first}, {first} + count * ({may_jut}))"):
             source.line(f"begin = {render.Renderer(source, self._counter.names).index(-left)}")
-            source.line(f"finish = begin + {source.size(self._x.shape[-2] * self._channels)}")
+            source.line(f"finish = begin + {source.size(length * self._channels)}")
             entries = f"pixel - low + across - {first}, {PITCH * self.taps}, {PITCH}"
             with (
                 source.block(f"if begin > 0 or finish < {depth}"),

@@ -22,7 +22,7 @@ SPARSE_VECTORS = 8  # in the sparse microkernel's one row
 WEIGHT_ROWS = 5  # reading the weights takes about as long as multiplying so many rows
 
 # The rows and vectors that a tile may have, by the number of registers.
-_SHAPES = {32: [(6, 4), (8, 3), (4, 5), (8, 2), (8, 1)], 16: [(6, 2), (8, 1)]}
+_SHAPES = {32: [(6, 4), (8, 3), (4, 5), (8, 2), (8, 1)], 16: [(6, 2), (4, 3), (8, 1)]}
 
 
 class Tile(NamedTuple):
@@ -60,7 +60,7 @@ class Microkernel:
 
         def time(option: tuple[int, int]) -> float:
             rows, vectors = option
-            panels = -(-(columns if isinstance(columns, int) else 1024) // (vectors * native))
+            panels = -(-(columns if isinstance(columns, int) else 256) // (vectors * native))
             return panels * (vectors + 0.3 * (rows + vectors) / rows)
 
         rows, vectors = min(_SHAPES[target.registers], key=time)
@@ -68,12 +68,15 @@ class Microkernel:
 
     def skipping_zeros(self, depth: Size, columns: Size) -> Microkernel:
         """A wider one, if that wastes nothing: a lone row needs more sums under way at once."""
-        panels = SPARSE_VECTORS // self.vectors
-        lanes = panels * self.tile.lanes
         is_deep = isinstance(depth, int) and depth >= sparse_microkernel.CHUNK
         # Other processors may load fewer vectors than they multiply, and then lose by it.
-        if self.target.has_avx2 and is_deep and columns % lanes == 0:
-            return replace(self, tile=self.tile._replace(lanes=lanes, panels=panels))
+        if not (self.target.has_avx2 and is_deep):
+            return self
+        for rows, vectors in (self.tile.rows, self.vectors), _SHAPES[self.target.registers][0]:
+            panels = SPARSE_VECTORS // vectors
+            lanes = panels * vectors * self.target.lanes_of(self.tile.dtype)
+            if columns % lanes == 0:
+                return replace(self, tile=Tile(rows, lanes, self.tile.dtype, panels))
         return self
 
     @property
