@@ -35,7 +35,8 @@ def test_options_and_external_weights():
 def test_a_session_and_its_options():
     labels, scores = opened("session").run(None, {"X": ROWS})
     assert (labels.tolist(), scores[1]) == (["calm", "rough"], {"calm": 0, "rough": 1})
-    assert opened("session-options").intra_op_num_threads == 3
+    options = opened("session-options")
+    assert options.intra_op_num_threads == 3 and not options.has_providers()
 
 
 def test_a_package_and_its_results():

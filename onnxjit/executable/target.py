@@ -27,6 +27,8 @@ class Target:
     bytes_per_step: int
     # The weights that a microkernel takes at a time, which stay in cache from tile to tile.
     chunk_bytes: int
+    # The steps of a sum that the microkernel takes in one turn of its loop.
+    unroll: int
     # A block takes the sparse microkernel if at most this many of 64 sampled inputs are nonzero.
     max_nonzero: int
 

@@ -6,7 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import onnxjit
-from tests.support.models import assert_node_matches_peer, normal, parse, run_node
+from tests.support.models import (
+    assert_matches_peer,
+    assert_node_matches_peer,
+    normal,
+    parse,
+    run_node,
+)
 
 RNG = np.random.default_rng(0)
 
@@ -65,3 +71,15 @@ def test_a_scatter_out_of_range():
 @pytest.mark.parametrize("flags", [{}, {"exclusive": 1, "reverse": 1}])
 def test_running_totals(axis, flags):
     assert_node_matches_peer("CumSum", normal(7, 3, 21), np.int64(axis), atol=1e-5, **flags)
+
+
+def test_a_scatter_overwrites_only_what_nothing_else_reads():
+    model = parse("""(float[N, 3] x, int64[2, 1] rows, float[2, 3] new) => (kept, a, b, c) {
+        private = Neg(x) first = ScatterND(private, rows, new)
+        a = ScatterND<reduction = "add">(first, rows, new)
+        kept = Abs(x) b = ScatterND(kept, rows, new) c = ScatterND(x, rows, new)
+    }""")
+    x = normal(5, 3)
+    function = assert_matches_peer(model, (x, np.array([[4], [1]]), normal(2, 3)))
+    np.testing.assert_array_equal(x, normal(5, 3))
+    assert function.explain().count("kernel copy") == 2

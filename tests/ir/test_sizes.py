@@ -9,7 +9,13 @@ from onnxjit.ir.sizes import Axis, Symbol
 
 SYMBOLS = [Symbol("N"), Symbol("M"), Symbol("s", signed=True)]
 N, M, S = map(sizes.of, SYMBOLS)
-OPERATIONS = [operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod]
+
+
+def larger(a, b):
+    return max(a, b) if type(a) is type(b) is int else b + sizes.positive(a - b)
+
+
+OPERATIONS = [operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod, larger]
 FORMULAS = st.recursive(
     st.sampled_from(SYMBOLS) | st.integers(-6, 12),
     lambda parts: st.tuples(st.sampled_from(OPERATIONS), parts, parts),

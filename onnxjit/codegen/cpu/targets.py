@@ -41,6 +41,8 @@ def describe(cpu: str, level: int) -> Target:
         # A chunk shares the first-level cache with a tile's rows. Zen's second level keeps up with
         # the widest tiles, so there a longer chunk saves putting sums down and picking them up.
         chunk_bytes=(96 if is_zen and has_avx512 else 24) << 10,
+        # With 16 registers a step is so short that the loop's own instructions tell.
+        unroll=4 if has_avx2 and not has_avx512 else 1,
         # The dense microkernel is as fast at about 49 on Zen, and at 32 on Ice Lake.
         max_nonzero=43 if is_zen else 26,
     )

@@ -1,5 +1,7 @@
 """Every convolution strategy against NumPy in float64, on guarded buffers."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,6 +12,7 @@ from onnxjit.codegen.cpu.convolutions.depthwise import depthwise_launch, is_dept
 from onnxjit.codegen.cpu.convolutions.direct import direct_launch
 from onnxjit.codegen.cpu.convolutions.indirection import Indirection
 from onnxjit.codegen.cpu.convolutions.winograd import WinogradWriter, patch_side
+from onnxjit.codegen.cpu.convolutions.winograd_lines import LineWriter, line_cut
 from onnxjit.codegen.cpu.source import CpuSource
 from onnxjit.ir import expr, sizes
 from onnxjit.ir.builder import make_node
@@ -248,3 +251,58 @@ def test_skipping_zeros_changes_no_bit(windows, groups, depth, cut):
         assert ("skipping zeros" in launch.strategy) == is_sparse
         results += run_launches(node, [launch], np.where(x > cut, x, 0))
     np.testing.assert_array_equal(*results)
+
+
+def line_launch(node):
+    cut = line_cut(node, setting().target)
+    assert cut is not None
+    return LineWriter(node, setting(), cut).launch()
+
+
+@examples(10)
+@given(
+    taps=st.sampled_from([3, 4, 5, 7, 11]),
+    dilation=st.sampled_from([1, 1, 2, 12]),
+    pads=st.tuples(*[st.sampled_from([0, 1, 40])] * 2),
+    channels=st.sampled_from([(32, 32), (37, 70), (64, 24)]),
+    form=st.sampled_from(["line", "rows", "column"]),
+)
+def test_winograd_along_a_line(taps, dilation, pads, channels, form):
+    window, length = Window(taps, 1, dilation, *pads), sizes.of(Symbol("L"))
+    others = {"line": ([], []), "rows": ([3], []), "column": ([], [1])}[form]
+
+    def placed(own, change):
+        return [*map(change, others[0]), own, *map(change, others[1])]
+
+    w = normal(*placed(taps, lambda _: 1), *channels)
+    node = conv_node(w, placed(window, lambda _: Window(1)), sides=placed(length, int))
+    launch = line_launch(node)
+    for batch, extra in (1, 0), (2, 5), (0, 20), (2, 33), (1, 700):
+        x = normal(batch, *placed(window.span + extra, int), channels[0])
+        assert error(node, launch, x, w) < 2e-5
+
+
+@pytest.mark.parametrize("window", [SAME, Window(5, 1, 2, 4, 4), Window(7, 1, 3, 9, 9)], ids=str)
+def test_winograd_along_a_line_keeps_a_mark_in_its_windows(window):
+    scales, marks = np.tile(SCALES, 2), [np.nan, np.inf, -3.4e38, 1e7, -9999, 65535]
+    w = normal(window.taps, len(scales), 70) / (scales[:, None] * 10)
+    x = normal(12 * len(marks) + 1, 90, len(scales)) * scales
+    for n, (mark, place) in enumerate(itertools.product(marks, range(40, 52))):
+        x[n, place, 10 if n % 5 else slice(10, 21)] = mark
+    x[-1, 30:] = 0
+    node = conv_node(w, [window])
+    (y,) = run_launches(node, [line_launch(node)], x)
+    with np.errstate(all="ignore"):
+        want, size = exact(x, w, [window]) + np.arange(70), exact(abs(x), abs(w), [window])
+    finite, fits = np.isfinite(want), size < np.finfo(np.float32).max
+    np.testing.assert_array_equal(y[~finite], want[~finite])
+    np.testing.assert_array_less(np.abs(y[fits] - want[fits]), 5e-6 * size[fits] + 1e-5)
+    np.testing.assert_array_equal(y[-1, 39:], want[-1, 39:])
+
+
+def test_short_lines_and_few_channels_are_convolved_directly(target):
+    def choice(length, channels):
+        node = conv_node(normal(5, channels, channels), [Window(5)], sides=[length])
+        return line_cut(node, target)
+
+    assert (choice(4000, 64).points, choice(8, 64), choice(4000, 2)) == (8, None, None)

@@ -154,3 +154,24 @@ def test_loops_fused_by_rows(op, width):
         x = normal(rows, 3, 33 if width == "M" else width) * 5
         x[0, 0, 0] = -np.inf
         check(node, x, rtol=2e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+@pytest.mark.parametrize("order", [(0, 2, 1), (2, 0, 1), (2, 1, 0)], ids=str)
+def test_transposes_go_through_registers(order, dtype):
+    shape, at = tuple(sizes.of(Symbol(name)) for name in "ABC"), sizes.axes(3)
+    builder, x = Builder(), Value(TensorType(np.dtype(dtype), shape))
+    builder.map(tuple(shape[n] for n in order), read(x, [at[order.index(n)] for n in range(3)]))
+    ((launch,),) = steps(builder.nodes[0], setting())
+    assert launch.strategy.startswith("transpose")
+    for sides in (1, 8, 8), (9, 17, 30), (2, 3, 40), (11, 40, 1), (0, 9, 9):
+        array = np.arange(np.prod(sides), dtype=dtype).reshape(sides)
+        assert_same(run_launches(builder.nodes[0], [launch], array), [array.transpose(order)])
+
+
+@pytest.mark.parametrize("operation", ["add", "mul", "max"])
+def test_a_last_vector_that_moves_back_counts_each_term_once(operation):
+    builder, x = Builder(), Value(TensorType(np.dtype(np.int32), (3, N)))
+    builder.reduce((3,), (N,), operation, read(x, sizes.axes(2)))
+    for length in range(70):
+        check(builder.nodes[0], np.int32(2 * np.arange(3 * length).reshape(3, length) - 99))

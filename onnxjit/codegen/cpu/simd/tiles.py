@@ -85,20 +85,27 @@ def store_tile(pointer: Any, stride: Any, tile: Tile) -> Typed:
 
 @builtin
 def row_start(rows: Any, stride: Any, number: Any, example: Any) -> Typed:
-    """Of one of the rows that `add_outer` takes, whose elements are like those of `example`."""
+    """Of one of the rows that `add_terms` takes, whose elements are like those of `example`."""
     return example, lambda base, step, row, _: _start(base + step * row, element(example))
 
 
 @builtin
-def add_outer(tile: Tile, rows: Any, stride: Any, offset: Any, b: Any) -> Typed:
-    """Adds the outer product of a column of some rows and the row `b`: one step of a product."""
+def add_terms(tile: Tile, left: Any, first: Any, right: Any, count: Any) -> Typed:
+    """Adds `count` outer products, of a column of `left` from `first` on and a row of `right`.
 
-    def emit(total: ir.Value, a: Pointer, step: Reg, at: Reg, b: Pointer) -> ir.Value:
+    `left` is some rows, their stride and that of their terms. `right` is a matrix and its stride.
+    """
+
+    def emit(total: ir.Value, a: list[Any], at: Reg, b: list[Any], _: Reg) -> ir.Value:
+        (rows, apart, along), (matrix, pitch) = a, b
         # The mask changes no address. It hides the counter from LLVM's strength reduction, which
         # would spend an instruction on every row's pointer at every step.
-        weights, at = [(b + lane).load(tile.native) for lane in tile.across], at & (1 << 62) - 1
-        column = ((start + at).load() for start in tile.starts(a, step))
-        return tile.add(total, itertools.product(column, weights))
+        starts = [start + (at * along & (1 << 62) - 1) for start in tile.starts(rows, apart)]
+        for n in range(count.literal_value):
+            weights = [(matrix + pitch * n + lane).load(tile.native) for lane in tile.across]
+            column = ((start + along * n).load() for start in starts)
+            total = tile.add(total, itertools.product(column, weights))
+        return total
 
     return tile, emit
 

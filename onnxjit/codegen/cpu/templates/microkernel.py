@@ -14,7 +14,7 @@ from typing import Any
 from numba import njit
 
 from onnxjit.codegen.cpu.simd import (
-    add_outer,
+    add_terms,
     advance,
     load_tile,
     maximum,
@@ -31,14 +31,24 @@ LANES = 64
 VECTOR = 16  # lanes of a register
 TRANSPOSED = False  # whether the rows of `a` are adjacent, and its stride is between their terms
 STREAMS = True  # whether the operands may name rows to fetch meanwhile
+UNROLL = 1  # steps of the sum in one turn of the inner loop, a power of two
 FETCH = False  # whether to fetch weights ahead of their use
 CHUNK = 96  # steps of the sum, at most
+
+
+@njit(inline="always")
+def fetch_next(ahead: Any, half: int, pace: int) -> Any:
+    if FETCH:
+        prefetch(ahead, 0)
+        prefetch(ahead, half)
+    return advance(ahead, pace)
 
 
 @njit(inline="always")
 def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, fetch: Any) -> int:
     taps, tap_pitch, depth, row_stride, offset, b_stride, out_stride = layout
     ahead, pace, half, ((result, result_stride), (other, other_stride)), row, last, gap = fetch
+    apart, along = (1 if TRANSPOSED else row_stride), (row_stride if TRANSPOSED else 1)
     total = zero_tile(out, height, LANES, VECTOR)
     if resume:
         total = load_tile(out, out_stride, height, LANES, VECTOR)
@@ -51,15 +61,13 @@ def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, f
                 if other_stride:
                     prefetch(other, row * other_stride, LANES)
                 row, stop = row + 1, minimum(k + gap, end)
+            while UNROLL > 1 and height == ROWS and k + UNROLL <= stop:
+                total = add_terms(total, (rows, apart, along), k, (b, b_stride), UNROLL)
+                ahead = fetch_next(ahead, half, UNROLL * pace)
+                b, k = advance(b, UNROLL * b_stride), k + UNROLL
             while k != stop:  # a range would keep a second counter
-                if TRANSPOSED:
-                    total = add_outer(total, rows, 1, k * row_stride, b)
-                else:
-                    total = add_outer(total, rows, row_stride, k, b)
-                if FETCH:
-                    prefetch(ahead, 0)
-                    prefetch(ahead, half)
-                    ahead = advance(ahead, pace)
+                total = add_terms(total, (rows, apart, along), k, (b, b_stride), 1)
+                ahead = fetch_next(ahead, half, pace)
                 b, k = advance(b, b_stride), k + 1
     store_tile(out, out_stride, total)
     return height
@@ -78,13 +86,13 @@ def multiply(operands: Operands) -> int:
     # The block's tiles share the fetching of the next chunk. They go along both of its halves at
     # once, since memory delivers two streams faster than one.
     pace = unsigned_divide(LANES // 2 - 1, unsigned_divide(rows + ROWS - 1, ROWS)) + 1
-    most = even_part(maximum(depth, 1), CHUNK)
+    most = minimum(even_part(maximum(depth, 1), CHUNK) + UNROLL - 1 & -UNROLL, CHUNK)
     most_taps = even_part(taps, unsigned_divide(CHUNK, most)) if depth <= CHUNK else 1
     # A tile fetches its rows of the streams singly, `each` in a chunk and `gap` steps apart. In
     # one burst they would fill the queue of misses, and the arithmetic would wait.
     streams, due = (operands.result, operands.other), 0 if operands.result.stride else ROWS
     each = unsigned_divide(ROWS * most * most_taps - 1, maximum(depth, 1) * taps) + 1
-    gap = unsigned_divide(most * most_taps - 1, each) + 1
+    gap = unsigned_divide(most * most_taps - 1, each) + UNROLL & -UNROLL
     for tap in range(0, taps, most_taps):
         for k in range(0, maximum(depth, 1), most):
             count, length = minimum(most_taps, taps - tap), minimum(most, depth - k)
