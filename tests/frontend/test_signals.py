@@ -64,3 +64,11 @@ def test_multinomial():
     shares = np.float32([[0.1, 0.6, 0.3]])
     draws = run_node("Multinomial", np.log(shares) + 5, sample_size=20_000, seed=1.0)
     np.testing.assert_allclose(np.bincount(draws[0]) / draws.size, shares[0], atol=0.02)
+
+
+def test_the_phase_of_a_constant_frame_is_a_number():
+    """Kokoro's vocoder divides the parts of each bin, also where the voice is silent."""
+    levels = np.linspace(-1, 1, 2000, dtype=np.float32)[:, None, None]
+    window = np.float32(np.hanning(21)[:20])
+    y = run_node("STFT", np.tile(levels, (1, 20, 1)), np.int64(5), window, constant=(1, 2))
+    assert y.any(axis=-1).all()

@@ -16,7 +16,7 @@ from onnxjit.frontend.protos import element_type
 from onnxjit.frontend.registry import operator
 from onnxjit.frontend.tensor import Tensor, Tracer, extents, numbers
 from onnxjit.ir import sizes
-from onnxjit.ir.expr import Expr, apply, const, index, where
+from onnxjit.ir.expr import Expr, apply, index, where
 from onnxjit.ir.guard import at_least, equal
 from onnxjit.ir.interpret import interpret
 from onnxjit.ir.sizes import Shape, Size
@@ -150,12 +150,15 @@ def _by_convolution(x: Tensor, factors: Sequence[Size]) -> Tensor:
 
 
 def _turns(tracer: Tracer, shape: Shape, steps: Callable[..., Size], n: Size) -> Tensor:
-    """exp(-2 pi i steps / n), exact at the quarter turns. A fixed table is made now."""
+    """exp(-2 pi i steps / n). A fixed table is made now.
+
+    Quarter turns keep their rounding error. Exporters write a phase as `atan(imaginary / real)`,
+    which an exact cancellation in a constant frame would make NaN.
+    """
 
     def element(*at: Size) -> Expr:
-        angle = apply("remainder", index(steps(*at[:-1])), n).cast(FLOAT64) / n
-        value = apply("cos", (angle + const(at[-1], FLOAT64) / 4) * (2 * math.pi))
-        return where(apply("abs", value) < 1e-15, 0, value)
+        angle = apply("remainder", index(steps(*at[:-1])), n).cast(FLOAT64) / n * (-2 * math.pi)
+        return where(index(at[-1]) > 0, apply("sin", angle), apply("cos", angle))
 
     body, shape = element(*sizes.axes(len(shape) + 1)), (*shape, 2)
     if all(isinstance(size, int) for size in (*shape, n)):
