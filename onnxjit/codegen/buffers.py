@@ -75,12 +75,11 @@ def _scattering_in_place(nodes: Sequence[Node], outputs: Sequence[Value]) -> Ite
     users, producers = graph.users(), graph.producers()
 
     def is_private(value: Value) -> bool:
-        if value in outputs or len(users[value]) > 1 or value not in producers:
-            return False
-        source = producers[value]
-        if isinstance(source.op, Reshape):
-            return is_private(source.inputs[0])
-        return isinstance(source.op, Map | Concat | Scatter)
+        while value in producers and value not in outputs and len(users[value]) == 1:
+            if not isinstance((source := producers[value]).op, Reshape):
+                return isinstance(source.op, Map | Concat | Scatter)
+            (value,) = source.inputs
+        return False
 
     for node in nodes:
         is_scatter = isinstance(node.op, Scatter) and node.inputs.count(node.inputs[0]) == 1

@@ -40,7 +40,7 @@ class Origin:
         self._gpu_tables = WeakKeyDictionary[Primitive, Any]()
 
     def variant(
-        self, point: BreakPoint | None, inputs: Sequence[Any], outer: Bindings
+        self, point: BreakPoint | None, inputs: Sequence[Any], outer: Bindings, reason: str
     ) -> Executable:
         """An earlier process may have left the right one in the cache."""
         artifact = self._artifact
@@ -49,7 +49,7 @@ class Origin:
                 return executable
         jit = late.Jit(artifact.options, artifact.definitions)
         fragment = jit.rest(point) if point else jit.entry(self._model())
-        executable = jit.variant(fragment, inputs, outer)
+        executable = jit.variant(fragment, inputs, outer)._replace(reason=reason)
         if artifact.options.device != "cpu":
             return executable
         executable = artifact.add(point, executable)

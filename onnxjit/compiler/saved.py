@@ -70,7 +70,7 @@ def _definitions(keys: list[list[str]]) -> Definitions:
 
 
 def _restore_rests(variants: Variants, artifact: Artifact) -> None:
-    for _, program, _ in variants.known:
+    for _, program in variants.known:
         for stage in program.walk():  # which goes on into what is added
             if isinstance(stage, BreakStage):
                 for executable in artifact.variants(stage.step.point):

@@ -22,6 +22,7 @@ class Executable(NamedTuple):
     target: Target
     guard: Guard
     program: Program
+    reason: str = "the likeliest call"  # for which it was compiled
 
 
 class Program(NamedTuple):

@@ -152,7 +152,8 @@ class _Joiner:
         return TensorType(a.dtype, tuple(map(self._size, a.shape, b.shape)))
 
     def _size(self, a: Size, b: Size) -> Size:
-        settled = a == b and not sizes.variables(a) & self._hidden
+        is_same = sizes.substitute(a - b, self._facts.equalities) == 0
+        settled = is_same and not sizes.variables(a) & self._hidden
         return a if settled or sizes.as_atom(a) in self.new else self.open_size()
 
 

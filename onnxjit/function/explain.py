@@ -18,7 +18,7 @@ def explain(variants: Variants) -> Iterator[str]:
 
 
 def _variants(variants: Variants) -> Iterator[str]:
-    for (_, guard, _), program, reason in variants.known:
+    for (_, guard, _, reason), program in variants.known:
         assumed = " and ".join(map(str, guard.conditions))
         yield f"for inputs {show(guard.types)}{f' where {assumed}' * bool(assumed)}:"
         yield f"  why    {reason}"

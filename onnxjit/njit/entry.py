@@ -48,7 +48,7 @@ def as_njit(variants: Variants, ports: Sequence[Port]) -> Callable[..., Any]:
     _compile_small_batches(variants, ports)
     guards = {
         program: guard
-        for (_, guard, _), program, _ in variants.known
+        for (_, guard, *_), program in variants.known
         if [kind.dtype for kind in _types(guard)] == [port.dtype for port in ports]
         if all(isinstance(stage, CpuStage) for stage in program.stages)
     }

@@ -24,7 +24,7 @@ class Compiler(Protocol):
     """The one callback, for whatever a call needs that no executable holds yet."""
 
     def variant(
-        self, point: BreakPoint | None, inputs: Sequence[Any], outer: Bindings
+        self, point: BreakPoint | None, inputs: Sequence[Any], outer: Bindings, reason: str
     ) -> Executable:
         """For these inputs to the whole model, or to its rest after `point`."""
 

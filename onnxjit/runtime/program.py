@@ -96,7 +96,6 @@ class Variant(NamedTuple):
 
     executable: Executable
     program: LoadedProgram
-    reason: str  # for which it was made
 
 
 class Variants:
@@ -106,9 +105,9 @@ class Variants:
         self.backend, self._point = backend, point
         self.known: list[Variant] = []  # the latest is last
 
-    def add(self, executable: Executable, reason: str = "the likeliest call") -> LoadedProgram:
+    def add(self, executable: Executable) -> LoadedProgram:
         program = LoadedProgram(executable.program, self.backend)
-        self.known = [*self.known[-MAX_VARIANTS + 1 :], Variant(executable, program, reason)]
+        self.known = [*self.known[-MAX_VARIANTS + 1 :], Variant(executable, program)]
         return program
 
     def select(self, inputs: Sequence[Any], outer: Bindings) -> tuple[LoadedProgram, Bindings]:
@@ -117,20 +116,20 @@ class Variants:
         with compiling("optimising the graph for this call"):
             if found := self.find(inputs, outer):  # another thread may have been at it
                 return found
-            executable = self.backend.compiler.variant(self._point, inputs, outer)
-            bindings = executable.guard.bind(inputs, outer)
-            assert bindings is not None, "a call fails the guard that was made for it"
             reason = "the first call to get here"
             if self.known:
                 reason = self.known[0].executable.guard.objection(inputs, outer)
-            return self.add(executable, reason), bindings
+            executable = self.backend.compiler.variant(self._point, inputs, outer, reason)
+            bindings = executable.guard.bind(inputs, outer)
+            assert bindings is not None, "a call fails the guard that was made for it"
+            return self.add(executable), bindings
 
     def run(self, outer: Bindings, *inputs: Any) -> Sequence[Any]:
         program, bindings = self.select(inputs, outer)
         return program.run(bindings, *inputs)
 
     def find(self, inputs: Sequence[Any], outer: Bindings) -> tuple[LoadedProgram, Bindings] | None:
-        for executable, program, _ in self.known:
+        for executable, program in self.known:
             if (bindings := executable.guard.bind(inputs, outer)) is not None:
                 return program, bindings
         return None

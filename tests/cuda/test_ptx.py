@@ -106,4 +106,4 @@ def test_the_other_kinds_of_step_compile():
 )
 def test_common_networks_have_no_host_steps(build):
     explained = onnxjit.compile(build(), device="cuda").explain()
-    assert {line.split()[0] for line in explained.splitlines()} == {"for", "kernel"}
+    assert {line.split()[0] for line in explained.splitlines()} == {"for", "why", "kernel"}

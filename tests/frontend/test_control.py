@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 
 import onnxjit
-from tests.support.models import assert_matches_peer, assert_same, host_steps, normal, parse
+from tests.support.models import (
+    assert_matches_peer,
+    assert_same,
+    host_steps,
+    lowered,
+    normal,
+    parse,
+)
 
 TRIPS = [np.array(count) for count in (3, 0, 1)]
 
@@ -184,3 +191,20 @@ def test_a_batched_scan_whose_body_needs_the_call():
     }"""
     inputs = np.int64([3, 1]), normal(2, 2), normal(2, 3, 2), np.int64([2])
     assert_matches_peer(parse(text, opset=8), inputs)
+
+
+def test_weights_that_a_loop_only_carries_stay_constants():
+    model = parse(
+        """(float[N, 8] x, int64 n) => (kept, last, steps) {
+            kept, last, steps = Loop(n, , w, x) <body = b (
+                int64 i, bool go, float[8, 8] m, float[N, 8] h
+            ) => (bool on, float[8, 8] same, float[N, 8] next, float[N, 8] step) {
+                on = Identity(go) t = Identity(m) same = Identity(t)
+                p = MatMul(h, m) next = Tanh(p) step = Identity(next)
+            }>
+        }""",
+        w=normal(8, 8),
+    )
+    assert_matches_peer(model, (normal(3, 8), np.array(4)), atol=1e-5)
+    (loop,) = (node.op for node in lowered(model).nodes if node.op.regions())
+    assert loop.carried == 1

@@ -7,6 +7,7 @@ from tests.support.models import (
     assert_same,
     host_steps,
     normal,
+    parse,
     run_node,
     single,
 )
@@ -61,3 +62,11 @@ def test_any_length_and_batch_compile_once():
         dim.dim_param = name
     calls = ([normal(steps, batch, DEPTH)] for steps, batch in [(1, 1), (40, 2), (3, 17)])
     assert assert_matches_peer(model, *calls, atol=1e-5).explain().count("for inputs") == 1
+
+
+def test_a_state_of_fixed_size_for_an_open_batch():
+    text = (
+        "(float[T, B, 3] x, float[1, 1, 4] h) => (y) { y = GRU<hidden_size = 4>(x, w, r, , , h) }"
+    )
+    model = parse(text, w=normal(1, 12, 3), r=normal(1, 12, 4))
+    assert_matches_peer(model, (normal(5, 1, 3), normal(1, 1, 4)), atol=1e-5)

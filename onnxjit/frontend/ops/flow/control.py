@@ -37,6 +37,12 @@ def loop(
     trips: Tensor | None = None, condition: Tensor | None = None, *initial: Tensor, body: Subgraph
 ) -> list[Tensor]:
     tracer = body.outer.tracer
+    # TensorFlow's exports carry weights around the loop. As outer values they can be packed.
+    fixed = {n: x for n, x in enumerate(initial) if _passes_through(body.graph, n)}
+
+    def with_fixed(values: Sequence[Tensor]) -> list[Tensor]:
+        rest = iter(values)
+        return [*(fixed.get(n) or next(rest) for n in range(len(initial))), *rest]
 
     def step(trip: Tensor, going: Tensor, *state: Tensor) -> list[Tensor]:
         # Some exporters declare these two as vectors.
@@ -45,7 +51,8 @@ def loop(
             for x, port in zip((trip, going), body.graph.inputs, strict=False)
         ]
         # The body may stop a loop that has no condition of its own: exporters write `break` so.
-        more, *results = body(*counters, *state)
+        more, *results = body(*counters, *with_fixed(state))
+        results = [y for n, y in enumerate(results) if n not in fixed]
         if more.value is counters[1].value:
             return [going, *results]
         return [more.scalar("condition") if _typed(more) else more, *results]
@@ -53,7 +60,19 @@ def loop(
     most = (trips or tracer.constant(np.iinfo(INT64).max)).scalar("trip count").cast(INT64)
     going = (condition or tracer.constant(True)).scalar("condition").cast(BOOL)
     declared = body.declared_outputs(initial)[1 + len(initial) :]
-    return repeat_while(most, [going, *initial], step, declared)
+    carried = (x for n, x in enumerate(initial) if n not in fixed)
+    return with_fixed(repeat_while(most, [going, *carried], step, declared))
+
+
+def _passes_through(body: OnnxGraph, place: int) -> bool:
+    """Whether a Loop's body gives back a carried value as it came."""
+    if len(body.inputs) <= place + 2 or len(body.outputs) <= place + 1:
+        return False
+    names = {body.inputs[place + 2].name}
+    for node in body.nodes:
+        if (node.domain, node.op_type) == ("", "Identity") and names.intersection(node.inputs):
+            names.update(node.outputs)
+    return body.outputs[place + 1].name in names
 
 
 @operator("Scan", since=9, raw=True)

@@ -91,6 +91,7 @@ class Layer:
         starts = [h.moved(self.batch_first, 0) if h else zero.expand(shape) for h in initial]
         for start in starts:
             start.require_shape(shape, "initial state")
+        starts = [start.reshape(*shape) for start in starts]  # so that a step keeps their types
         if lengths is not None:
             lengths.require_shape((batch,), "sequence_lens")
         functions, each = list(self._functions(defaults)), len(defaults)
