@@ -18,7 +18,9 @@ from onnxjit.ir.builder import merged_origins
 from onnxjit.ir.graph import Constant, Graph, Literal, Node, Value
 from onnxjit.ir.loops import Map, Reduce, RowwiseFusion
 from onnxjit.ir.matmul import MatMul
+from onnxjit.ir.sequential import Scatter
 from onnxjit.ir.sizes import Axis, Shape
+from onnxjit.ir.views import Concat, Reshape
 from onnxjit.passes.rewriting import body_of, is_aligned
 
 MAX_STAGES = 8
@@ -48,6 +50,9 @@ def _groups(graph: Graph) -> Iterator[tuple[list[Node], int]]:
     rank = 0
     for node in graph.nodes:
         joint = _shared_rank([*group, node]) if 0 < len(group) < MAX_STAGES else 0
+        if not joint and _awaits_values(group) and _prepares_values(node, group):
+            yield [node], 0
+            continue
         if group and not joint:
             yield group, rank
             group = []
@@ -55,6 +60,19 @@ def _groups(graph: Graph) -> Iterator[tuple[list[Node], int]]:
         rank = joint
     if group:
         yield group, rank
+
+
+def _awaits_values(group: list[Node]) -> bool:
+    """Whether it is attention up to the softmax, which a second product will end."""
+    products = [node for node in group if isinstance(node.op, MatMul)]
+    has_sum = any(isinstance(node.op, Reduce) for node in group)
+    return has_sum and len(products) == 1 and not isinstance(products[0].inputs[1], Constant)
+
+
+def _prepares_values(node: Node, group: list[Node]) -> bool:
+    """Exporters may arrange the values only now. That can go before the group."""
+    is_free = not any(stage.output in node.inputs for stage in group)
+    return is_free and isinstance(node.op, Map | Reshape | Concat | Scatter)
 
 
 def _shared_rank(group: list[Node]) -> int:

@@ -1,5 +1,5 @@
 from onnxjit.passes.rowwise import fuse_rowwise
-from tests.support.models import normal, parse
+from tests.support.models import normal, optimized, parse
 from tests.support.passes import after, assert_prints, kinds
 
 MODEL = "(float[N, 8] x) => (y) { s = ReduceSum(x, axes) y = Div(x, s) }"
@@ -29,3 +29,10 @@ def test_nor_does_a_loop_that_reads_other_rows():
         "(float[N, N] x) => (y) { s = ReduceSum<keepdims=0>(x, axes) y = Div(x, s) }", axes=[1]
     )
     assert kinds(after(fuse_rowwise, model, normal(4, 4))) == ["Reduce", "Map"]
+
+
+def test_values_that_are_arranged_after_the_softmax_do_not_split_attention():
+    model = parse("""(float[2, L, 4] q, float[2, 4, S] k, float[S, 2, 5] v) => (y) {
+        s = MatMul(q, k) p = Softmax(s) t = Transpose<perm = [1, 0, 2]>(v) y = MatMul(p, t)
+    }""")
+    assert [node.op.mnemonic for node in optimized(model).nodes] == ["map", "rowwise_fusion"]

@@ -53,3 +53,20 @@ def test_weights_that_leave_the_kernel_rule_lanes_out():
         s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v)
     }""")
     assert [launch.strategy for launch in ways(model)[1]] == ["6 loops over blocks of 48 rows"]
+
+
+def test_a_mask_of_bools_and_rows_that_see_nothing():
+    model = parse(
+        """(float[L, 13] q, float[13, S] k, float[S, 21] v, bool[L, S] mask) => (y) {
+        s = MatMul(q, k) m = Where(mask, s, low) p = Softmax(m)
+        bad = IsNaN(p) safe = Where(bad, zero, p) y = MatMul(safe, v)
+    }""",
+        low=np.float32(-np.inf),
+        zero=np.float32(0),
+    )
+    node, (_, launch) = ways(model)
+    q, k, v, mask = normal(19, 13), normal(13, 27), normal(27, 21), np.tri(19, 27, -1, bool)
+    with np.errstate(invalid="ignore"):
+        weights = special.softmax(np.where(mask, np.float64(q) @ k, -np.inf), -1)
+    got = run(node, launch, q=q, k=k, v=v, mask=mask)
+    np.testing.assert_allclose(got, np.nan_to_num(weights) @ v, atol=1e-5)

@@ -161,12 +161,16 @@ def test_loops_fused_by_rows(op, width):
 def test_transposes_go_through_registers(order, dtype):
     shape, at = tuple(sizes.of(Symbol(name)) for name in "ABC"), sizes.axes(3)
     builder, x = Builder(), Value(TensorType(np.dtype(dtype), shape))
-    builder.map(tuple(shape[n] for n in order), read(x, [at[order.index(n)] for n in range(3)]))
+    element = read(x, [at[order.index(n)] for n in range(3)])
+    builder.map(tuple(shape[n] for n in order), element * 3 + at[-1])
     ((launch,),) = steps(builder.nodes[0], setting())
     assert launch.strategy.startswith("transpose")
     for sides in (1, 8, 8), (9, 17, 30), (2, 3, 40), (11, 40, 1), (0, 9, 9):
         array = np.arange(np.prod(sides), dtype=dtype).reshape(sides)
-        assert_same(run_launches(builder.nodes[0], [launch], array), [array.transpose(order)])
+        assert_same(
+            run_launches(builder.nodes[0], [launch], array),
+            [array.transpose(order) * 3 + np.arange(sides[order[-1]], dtype=dtype)],
+        )
 
 
 @pytest.mark.parametrize("operation", ["add", "mul", "max"])

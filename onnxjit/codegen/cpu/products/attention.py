@@ -14,12 +14,13 @@ needs no mask and no sum across lanes, however few the keys.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from onnxjit.codegen import render
 from onnxjit.codegen.cpu.loops.lanes import LaneRenderer
+from onnxjit.codegen.cpu.loops.nests import step
 from onnxjit.codegen.cpu.loops.transposes import square_side
 from onnxjit.codegen.cpu.products.matmul import MatMulWriter
 from onnxjit.codegen.cpu.products.microkernel import PICOSECONDS, WEIGHT_ROWS, Microkernel
@@ -34,7 +35,7 @@ from onnxjit.ir.graph import Constant, Graph, Node, Value
 from onnxjit.ir.loops import Map, Reduce
 from onnxjit.ir.matmul import PRODUCT, MatMul
 from onnxjit.ir.sizes import Axis, Size, Variable
-from onnxjit.ir.types import FLOAT32
+from onnxjit.ir.types import BOOL, FLOAT32
 
 VECTORS = 2  # of queries in a block
 STEPS = 24  # for one vector of scores through a softmax
@@ -130,7 +131,7 @@ class AttentionWriter:
         self._first = MatMulWriter(first, source, view, View(self._scores, ()))
         self._last = MatMulWriter(last, source, view, view(last.output))
         self._last.read_transposed(Rows(self._scores, 0, self._lanes, 0))
-        self._totals: dict[Value, str] = {}  # the vectors that hold a value for each query
+        self._totals: dict[Expr, str] = {}  # the vectors that hold a value for each query
 
     @property
     def cost(self) -> Size:
@@ -148,21 +149,26 @@ class AttentionWriter:
             held = kept
         self._last.write_all_panels()
 
-    def _write_scores(self) -> None:
-        """Lanes that have no query get a copy of one, so that their numbers stay ordinary."""
+    def _transposed(self, start: str, stride: Size, length: Size) -> str:
+        """A buffer with the block's rows side by side. Idle lanes repeat one of them."""
         source, lanes, side = self._source, self._lanes, square_side(self._source.target, FLOAT32)
-        (q, _, pitch, offset), depth = self._first.rows_of_a(), self._first.depth
-        queries = source.reserve("queries", (depth + side) * lanes, FLOAT32)
+        buffer = source.reserve("sideways", (length + side) * lanes, FLOAT32)
+        apart, count = source.size(stride), source.size(length)
         with (
             source.block(f"for lane in range(0, {lanes}, {side})"),
-            source.block(f"for k in range(0, {source.size(depth)}, {side})"),
+            source.block(f"for k in range(0, {count}, {side})"),
         ):
             source.line("top = minimum(lane, high - low - 1)")
-            apart = source.size(pitch)
-            square = f"advance({q}, {offset} + top * {apart} + k), {apart}"
-            size = f"high - low - top, {source.size(depth)} - k"
-            place = f"advance({queries}, {lanes} * k + lane), {lanes}"
-            source.line(f"transpose({square}, {size}, {place}, {side})")
+            square = f"advance({start}, top * {apart} + k), {apart}, high - low - top, {count} - k"
+            source.line(
+                f"transpose({square}, advance({buffer}, {lanes} * k + lane), {lanes}, {side})"
+            )
+        return buffer
+
+    def _write_scores(self) -> None:
+        source, lanes, depth = self._source, self._lanes, self._first.depth
+        q, _, pitch, offset = self._first.rows_of_a()
+        queries = self._transposed(f"advance({q}, {offset})", pitch, depth)
         keys, stride = self._first.matrix_b()
         microkernel = Microkernel.choose(source.target, lanes, FLOAT32, 0)
         operands = Operands(
@@ -175,50 +181,82 @@ class AttentionWriter:
             replace(microkernel, is_transposed=True).write_call(source, operands)
 
     def _write_pass(self, stages: Sequence[Node], held: Value | None, kept: Value) -> None:
-        source, lanes, loops = self._source, self._lanes, []
+        source, lanes, bodies = self._source, self._lanes, {}
         for stage in stages:
             if isinstance(stage.op, Reduce):
                 # The values are summed in float32 too, so a wider total would gain nothing.
                 start = render.identity(stage.op.operation, stage.output.dtype)
-                self._totals[stage.output] = source.let("total", f"splat({start}, {lanes})")
+                self._totals[_stand_in(stage.output)] = source.let(
+                    "total", f"splat({start}, {lanes})"
+                )
             if isinstance(stage.op, Reduce) or _is_wide(stage):
-                loops.append(stage)
+                bodies[stage] = self._body(stage)
             else:
-                self._totals[stage.output] = self._value(stage, self._totals)
+                self._totals[_stand_in(stage.output)] = self._value(self._body(stage), self._totals)
+        masks = dict(self._masks(bodies.values()))
         with source.block(f"for key in range({source.size(self._keys)})"):
             stored = source.let("v", f"load({self._scores}, {lanes} * key, {lanes})")
-            names: dict[Any, str] = {held or PRODUCT: stored, **self._totals}
-            for stage in loops:
-                value = self._value(stage, names)
+            names = {_stand_in(held): stored, **self._totals}
+            for access, buffer in masks.items():
+                vector = f"load({buffer}, {lanes} * key, {lanes})"
+                names[access] = source.let("v", vector + " != 0" * (access.dtype == BOOL))
+            for stage, body in bodies.items():
+                value, result = self._value(body, names), _stand_in(stage.output)
                 if isinstance(stage.op, Reduce):
-                    total = names[stage.output]
-                    combined = render.operation(
-                        stage.op.operation, stage.output.dtype, [total, value]
-                    )
-                    source.line(f"{total} = {combined}")
+                    operands = [names[result], value]
+                    combined = render.operation(stage.op.operation, body.dtype, operands)
+                    source.line(f"{names[result]} = {combined}")
                 else:
-                    names[stage.output] = value
-            if names[kept] != stored:
-                source.line(f"store({self._scores}, {lanes} * key, {names[kept]}, {lanes})")
+                    names[result] = value
+            if (last := names[_stand_in(kept)]) != stored:
+                source.line(f"store({self._scores}, {lanes} * key, {last}, {lanes})")
 
-    def _value(self, stage: Node, names: Mapping[Any, str]) -> str:
-        """A stage's body at `key`. `names` has the variables that hold other stages' values."""
+    def _body(self, stage: Node) -> Expr:
+        """At `key`, flattened, with a stand-in for each value that another stage makes."""
         op, first = stage.op, self._first
         assert isinstance(op, Map | Reduce | MatMul)
-        key = first.counter("key")
+        key, inner = first.counter("key"), {stage.output for stage in self._attention.stages}
         places = (0, key) if isinstance(op, Reduce) else (key if _is_wide(stage) else 0,)
         at: dict[Variable, Size] = {Axis(n): i for n, i in enumerate((*first.at, *places))}
+
+        def held(part: Expr) -> Expr:
+            if part.op == "load" and part.detail == PRODUCT:
+                return _stand_in(None)
+            return _stand_in(part.detail) if part.op == "load" and part.detail in inner else part
+
         body = reopen(op.epilogue if isinstance(op, MatMul) else op.body, stage.inputs)
+        return render.flatten(expr.substitute(expr.rewrite(body, held), at), self._view)
 
-        def named(part: Expr) -> Expr:
-            is_held = part.op == "load" and part.detail in names
-            return expr.load(names[part.detail], part.dtype, ()) if is_held else part
+    def _masks(self, bodies: Iterable[Expr]) -> Iterator[tuple[Expr, str]]:
+        """Transposes each operand that has a row for each query, which lanes would else gather."""
+        row, key = map(self._first.counter.axis, ("row", "key"))
+        for access in dict.fromkeys(a for body in bodies for a in expr.loads(body) if a.args):
+            if (
+                access.dtype in (BOOL, FLOAT32)
+                and step(access, key) == 1
+                and (stride := step(access, row))
+            ):
+                offset = render.Renderer(self._source, self._counters).offset(
+                    expr.substitute(access, {key: 0})
+                )
+                yield (
+                    access,
+                    self._transposed(f"advance({access.detail}, {offset})", stride, self._keys),
+                )
 
-        body = render.flatten(expr.substitute(expr.rewrite(body, named), at), self._view)
-        row = first.counter.axis("row")
-        counters = {**first.counter.names, row: "low"}
-        renderer = LaneRenderer(self._source, counters, row, self._lanes, self._active)
-        for access in expr.loads(body):
-            if not access.args:
-                renderer.provide(access, access.detail)
+    def _value(self, body: Expr, names: Mapping[Expr, str]) -> str:
+        row = self._first.counter.axis("row")
+        renderer = LaneRenderer(self._source, self._counters, row, self._lanes, self._active)
+        for part, name in names.items():
+            renderer.provide(part, name)
         return renderer.value(body)
+
+    @property
+    def _counters(self) -> dict[Axis, str]:
+        """The first lane has the row `low`."""
+        return {**self._first.counter.names, self._first.counter.axis("row"): "low"}
+
+
+def _stand_in(value: Value | None) -> Expr:
+    """What bodies read for a stage's value, or with None for the plain product."""
+    return expr.load((value,), value.dtype if value else FLOAT32, ())
