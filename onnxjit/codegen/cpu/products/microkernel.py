@@ -129,7 +129,7 @@ class Microkernel:
         chunk = self.target.chunk_bytes // (tile.panel * dtype.itemsize)
         dense = template.and_(
             ROWS=tile.rows,
-            UNROLL=self.target.unroll,
+            UNROLL=1 if self.is_transposed else self.target.unroll,  # LLVM would spill its sums
             TRANSPOSED=self.is_transposed,
             STREAMS=not self.is_transposed,
             CHUNK=chunk,

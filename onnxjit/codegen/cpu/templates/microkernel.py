@@ -76,6 +76,8 @@ def sum_tile(height: int, out: Any, resume: bool, a: Any, layout: Any, b: Any, f
 @njit(inline="always")
 def even_part(whole: int, most: int) -> int:
     """The size of the fewest equal parts of `whole` that are no larger than `most`."""
+    if whole <= most:  # which spares a small product the divisions
+        return whole
     return unsigned_divide(whole - 1, unsigned_divide(whole - 1, most) + 1) + 1
 
 
@@ -87,12 +89,13 @@ def multiply(operands: Operands) -> int:
     # once, since memory delivers two streams faster than one.
     pace = unsigned_divide(LANES // 2 - 1, unsigned_divide(rows + ROWS - 1, ROWS)) + 1
     most = minimum(even_part(maximum(depth, 1), CHUNK) + UNROLL - 1 & -UNROLL, CHUNK)
-    most_taps = even_part(taps, unsigned_divide(CHUNK, most)) if depth <= CHUNK else 1
+    most_taps = even_part(taps, unsigned_divide(CHUNK, most)) if taps > 1 and depth <= CHUNK else 1
     # A tile fetches its rows of the streams singly, `each` in a chunk and `gap` steps apart. In
     # one burst they would fill the queue of misses, and the arithmetic would wait.
-    streams, due = (operands.result, operands.other), 0 if operands.result.stride else ROWS
-    each = unsigned_divide(ROWS * most * most_taps - 1, maximum(depth, 1) * taps) + 1
-    gap = unsigned_divide(most * most_taps - 1, each) + UNROLL & -UNROLL
+    streams, due, each, gap = (operands.result, operands.other), ROWS, 0, 0
+    if STREAMS and operands.result.stride:
+        due, each = 0, unsigned_divide(ROWS * most * most_taps - 1, maximum(depth, 1) * taps) + 1
+        gap = unsigned_divide(most * most_taps - 1, each) + UNROLL & -UNROLL
     for tap in range(0, taps, most_taps):
         for k in range(0, maximum(depth, 1), most):
             count, length = minimum(most_taps, taps - tap), minimum(most, depth - k)
