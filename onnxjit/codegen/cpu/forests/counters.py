@@ -5,6 +5,7 @@ Every test is then whether a word lies in a range.
 """
 
 from __future__ import annotations
+from onnxjit.codegen.cpu.templates.counters import FEW
 
 import numpy as np
 
@@ -60,7 +61,7 @@ def counters_launch(node: Node, target: Target) -> Launch:
         terms=table(np.array(terms, INT32)),
         factors=table(np.concatenate(factors), UINT64),
         products=table(np.concatenate(products)),
-        values=table(np.concatenate(values)),
+        values=table(np.pad(np.concatenate(values), (0, FEW))),
         y=Address(node.output),
         pitch=node.output.shape[1],
     )

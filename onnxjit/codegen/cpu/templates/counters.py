@@ -23,6 +23,7 @@ from onnxjit.codegen.cpu.simd import (
 
 BLOCK = 128
 LANES = 16
+FEW = 4  # columns of a table that go as one vector
 
 
 def counters(
@@ -64,6 +65,7 @@ def counters(
                 store(words, (hash_count + word) * BLOCK + row, ordinal(number))
 
         lead, slots, found, out = 0, products, values, advance(out, width)
+        spare = pitch - width
         for table in range(table_count):
             header = advance(headers, 4 * table)
             tests, end, bits, columns = lead + header[0], lead + header[1], header[2], header[3]
@@ -76,6 +78,8 @@ def counters(
                     holds = (value >= terms[3 * term + 1]) & (value <= terms[3 * term + 2])
                     key = where(holds, key + factors[term], key)
                 store(keys, row, key)
+            # One vector may spill into the columns of later tables, which overwrite it.
+            spills, spare = columns <= FEW <= spare, spare - columns
             absent, rest = 1 << bits, uint64(64 - bits)
             for row in range(rows):
                 product = keys[row]
@@ -83,6 +87,9 @@ def counters(
                 other = int64(shift_right(shift_left(product, uint64(bits)), rest))
                 slot = where(slots[other] == product, other, absent)
                 slot = where(slots[one] == product, one, slot)
+                if spills:
+                    store(out, row * pitch, float32(load(found, slot * columns, FEW)), FEW)
+                    continue
                 for column in range(columns):
                     out[row * pitch + column] = float32(found[slot * columns + column])
             lead, out = end, advance(out, columns)
