@@ -49,7 +49,7 @@ def steps_of(f: onnxjit.Function, x: Any, seconds: float) -> list[Step]:
 
     @functools.cache
     def shares(threads: int) -> list[Share]:
-        words, _, _ = Linked(segment, threads).fill(bindings)
+        words, _ = Linked(segment, threads).fill(bindings)
         every = (Share(*(words.item(s.position + at) for at in fields)) for s in segment.steps)
         return [share for share in every if share.work]
 

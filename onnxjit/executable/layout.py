@@ -7,7 +7,7 @@ A plan is one array of words:
 A step is its own header and then a (base, offset) pair for each argument.
 """
 
-# A plan's header. The runtime sets the first five, and the planner the last two.
+# A plan's header. The runtime sets the first five, and the planner the last three.
 (
     FUEL,  # picoseconds of work after which the driver returns to Python
     THREADS,  # the most that a call may use, and after planning the most that it will
@@ -15,13 +15,15 @@ A step is its own header and then a (base, offset) pair for each argument.
     MEMORY,  # bytes that a call may ask for
     DURATION,  # picoseconds that a step may take
     PORTS,  # how many inputs and outputs
+    FORMULAS,  # how many
     OUTPUT_BYTES,
     SCRATCH,  # where the arena ends and the first thread's scratch starts, in the workspace
     SCRATCH_PITCH,
     WORKSPACE,  # its bytes
     TOTAL_BYTES,  # with the outputs, or -1 if a size overflowed
+    ADDRESS,  # of this header
     PLAN_HEADER,
-) = range(12)
+) = range(14)
 
 # A step's header. The planner sets the last two.
 (

@@ -32,11 +32,11 @@ def write_call(out: Writer, linked: Linked, inputs: Sequence[str]) -> list[str]:
     numba neither caches nor pickles code that calls through a pointer of ctypes, which is just as
     well, since every address here holds in this process only.
     """
-    segment, (formulas, count) = linked.segment, linked.formulas
+    segment, formulas = linked.segment, linked.formulas
     out.lines.append(f"plan = copy_of({linked.template.ctypes.data}, {len(linked.template)})")
     for position, symbol in enumerate(segment.needs, segment.first_symbol):
         out.lines.append(f"plan[{position}] = {out.text(sizes.of(symbol))}")
-    out.lines.append(f"refusal = {out.bring(linked.planner)}(data_of(plan), {formulas}, {count})")
+    out.lines.append(f"refusal = {out.bring(linked.planner)}(data_of(plan), 0, {formulas})")
     out.refuse(f"refusal == {layout.TOO_LARGE}", _TOO_LARGE)
     out.refuse("refusal", _TOO_LONG)
 

@@ -19,6 +19,7 @@ SYMBOLS = Symbol("a", signed=True), Symbol("b", signed=True)
 A, B = map(sizes.of, SYMBOLS)
 LENGTH = layout.PLAN_HEADER + 1  # a plan of no steps
 OPERATIONS = [lambda x, y: x + y, lambda x, y: x - y, lambda x, y: x * y, sizes.floor_divide]
+OPERATIONS.append(lambda x, y: sizes.positive(x - y))
 SIZES = st.recursive(
     st.sampled_from([A, B]) | st.integers(-9, 9),
     lambda part: st.builds(lambda f, x, y: f(x, y), st.sampled_from(OPERATIONS), part, part),
@@ -32,7 +33,7 @@ def planned(contents, dtype, numbers):
     words, rows = formulas.template(), formulas.rows()
     words[LENGTH : LENGTH + len(SYMBOLS)] = numbers
     plan = Routine(address(Objects(host_target(), True).code(ROUTINES[0])))
-    refusal = plan(words.ctypes.data, rows.ctypes.data, len(rows))
+    refusal = plan(words.ctypes.data, 0, rows.ctypes.data)
     return refusal or words[start:].view(dtype)[: len(contents)].tolist()
 
 

@@ -49,6 +49,7 @@ class Formulas:
         self.links: list[Link] = []
 
     def template(self) -> Array:
+        self._words[layout.FORMULAS] = len(self._rows)
         return np.array([word % 2**64 for word in self._words], UINT64).view(INT64)
 
     def rows(self) -> Array:

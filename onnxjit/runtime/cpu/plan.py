@@ -65,20 +65,19 @@ class Linked:
         plan, drive, enter, self.serve = map(address, segment.routines)
         self.planner, self.driver = Routine(plan), Routine(drive)
         self.drive: Drive = builtin_method(enter, drive)
-        self.formulas = segment.formulas.ctypes.data, len(segment.formulas)
+        self._plan, self.formulas = builtin_method(enter, plan), segment.formulas.ctypes.data
         self.outputs = [(y.shape, y.dtype) for y in segment.outputs]
         self.steps = {8 * step.position: step for step in segment.steps}  # by offset in bytes
 
-    def fill(self, bindings: Bindings) -> tuple[Array, int, int]:
-        """The plan for these sizes, its address, and the planner's answer."""
+    def fill(self, bindings: Bindings) -> tuple[Array, int]:
+        """The plan for these sizes, and the planner's answer."""
         words = self.template.copy()
         try:
             for position, symbol in enumerate(self.segment.needs, self.segment.first_symbol):
                 words[position] = bindings[symbol]
         except OverflowError:
             raise limits.out_of_memory() from None
-        home = ctypes.addressof(ctypes.c_char.from_buffer(words.data))  # `words.ctypes` is slow
-        return words, home, self.planner(home, *self.formulas)
+        return words, self._plan(0, (words,), self.formulas)
 
 
 class Plan:
@@ -86,7 +85,7 @@ class Plan:
 
     def __init__(self, linked: Linked, bindings: Bindings) -> None:
         self._linked, self._bindings = linked, bindings
-        self.words, self._home, refusal = linked.fill(bindings)
+        self.words, refusal = linked.fill(bindings)
         if refusal:
             raise (
                 self._too_large()
@@ -98,7 +97,7 @@ class Plan:
         self, idle: list[Workspace], inputs: Sequence[Array]
     ) -> tuple[Sequence[Array], list[Timing]]:
         """With no fuel the driver returns after every step, so the plan is no use afterwards."""
-        home, seconds = self._home, defaultdict[int, list[float]](list)
+        home, seconds = self.words.item(layout.ADDRESS), defaultdict[int, list[float]](list)
         self.words[layout.FUEL] = 0
 
         def drive(address: int, arrays: tuple[Array, ...], workspace: int) -> int:
@@ -119,7 +118,7 @@ class Plan:
         """The function from inputs to outputs. It is on the path of every call, so it is lean."""
         linked, words, empty = self._linked, self.words, np.empty
         threads, size = words.item(layout.THREADS), words.item(layout.WORKSPACE)
-        home, bindings = self._home, self._bindings
+        home, bindings = words.item(layout.ADDRESS), self._bindings
         specs = [(concrete(shape, bindings), dtype) for shape, dtype in linked.outputs]
         first = home + 8 * layout.PLAN_HEADER
 

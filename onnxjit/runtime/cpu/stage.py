@@ -45,5 +45,5 @@ class CpuStage(KernelStage):
         return (item.source for _, item in self.segment.links if isinstance(item, ObjectCode))
 
     def workspace_bytes(self, bindings: Bindings) -> int:
-        words, _, _ = self.linked.fill(bindings)
+        words, _ = self.linked.fill(bindings)
         return int(words[layout.WORKSPACE if words[layout.TOTAL_BYTES] >= 0 else layout.MEMORY])

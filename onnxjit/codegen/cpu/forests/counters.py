@@ -5,12 +5,12 @@ Every test is then whether a word lies in a range.
 """
 
 from __future__ import annotations
-from onnxjit.codegen.cpu.templates.counters import FEW
 
 import numpy as np
 
 from onnxjit.codegen.cpu.forests.cuckoo import cuckoo
 from onnxjit.codegen.cpu.templates import Template
+from onnxjit.codegen.cpu.templates.counters import FEW
 from onnxjit.codegen.kernel import Address, Launch, table
 from onnxjit.executable.target import Target
 from onnxjit.ir import ordinals

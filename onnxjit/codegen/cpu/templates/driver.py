@@ -163,7 +163,7 @@ def drive(address: int, arrays: int, workspace: int) -> int:
 
 
 def enter(driver: int, arguments: int, count: int) -> int:
-    """`drive` as a built-in method of its address. It takes and gives Python objects."""
+    """`drive` or `plan` as a built-in method of its address, on Python's objects."""
     given, entry = words_at(arguments), from_python(driver)
     address, workspace = from_python(given[0]), from_python(given[2])
     state = leave_python()

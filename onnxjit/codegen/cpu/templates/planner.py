@@ -20,9 +20,10 @@ from onnxjit.codegen.cpu.simd import (
     same_bits,
     unsigned_divide,
 )
-from onnxjit.codegen.cpu.simd.system import address_of, words_at
+from onnxjit.codegen.cpu.simd.system import address_of, array_data, words_at
 from onnxjit.executable.layout import (
     ADD,
+    ADDRESS,
     BLOCK,
     CHUNK,
     COST,
@@ -31,6 +32,7 @@ from onnxjit.executable.layout import (
     FLOAT32,
     FLOAT64,
     FORMULA_LENGTH,
+    FORMULAS,
     GRAIN,
     IS_RIVAL,
     KERNEL,
@@ -109,9 +111,14 @@ def duration(step: Any) -> float:
     return float64(step[COST]) / float64(step[SHARERS])
 
 
-def plan(words: Any, formulas: Any, count: int) -> int:
-    """Gives 0, or TOO_LARGE, or the offset of a step that would take too long."""
-    if not evaluate(words, formulas, count):
+def plan(address: int, arrays: int, formulas: Any) -> int:
+    """Plans the words at `address`, or those of a tuple's one array, as Python passes them.
+
+    Gives 0, or TOO_LARGE, or the offset of a step that would take too long.
+    """
+    words = words_at(array_data(arrays, 0) if arrays else address)
+    words[ADDRESS] = address_of(words)
+    if not evaluate(words, formulas, words[FORMULAS]):
         words[TOTAL_BYTES] = -1
         return TOO_LARGE
 
